@@ -1,0 +1,203 @@
+#include "classifier.h"
+
+#define LONGEST_WINDOW_S 60
+#define BATCH_FRAMES (2 * BT_WIDEST_LANES)
+
+/* The model's samples that `frames` frames cover. */
+static int64_t frames_span(const bt_classifier *classifier, int64_t frames) {
+    return (frames - 1) * classifier->config.mel.hop + classifier->config.mel.frame_size;
+}
+
+/* The tape's position of one of the model's samples, in parts so that years do not overflow. */
+static int64_t to_position(const bt_classifier *classifier, int64_t model_sample) {
+    int64_t model_hz = classifier->config.mel.rate_hz;
+    return model_sample / model_hz * classifier->rate_hz +
+           model_sample % model_hz * classifier->rate_hz / model_hz;
+}
+
+static int64_t frame_start(const bt_classifier *classifier, int64_t frame) {
+    return to_position(classifier, frame * classifier->config.mel.hop);
+}
+
+/* The position just after the last of the first `frames` frames. */
+static int64_t frames_end(const bt_classifier *classifier, int64_t frames) {
+    return to_position(classifier, frames_span(classifier, frames) - 1) + 1;
+}
+
+static bool is_valid(const bt_classifier *classifier) {
+    const bt_classifier_config *config = &classifier->config;
+    size_t features = (size_t)config->window_frames * config->mel.bands * BT_FEATURE_PLANES;
+    return config->model && config->thresholds && bt_call_config_is_valid(&config->calls) &&
+           bt_within(config->window_frames, 1, BT_MAX_WINDOW_FRAMES) &&
+           bt_within(config->stride_frames, 1, config->window_frames) &&
+           config->mel.bands % BT_WIDEST_LANES == 0 &&
+           bt_model_feature_count(config->model) == features &&
+           frames_span(classifier, config->window_frames) <= LONGEST_WINDOW_S * config->mel.rate_hz;
+}
+
+bt_status bt_classifier_init(bt_classifier *classifier, const bt_classifier_config *config,
+                             int32_t rate_hz, const bt_detector *gate, bt_event identity) {
+    classifier->config = *config;
+    classifier->rate_hz = rate_hz;
+    classifier->gate = gate;
+    bt_status status = bt_filterbank_create(&config->mel, &classifier->filterbank);
+    if (!status && !is_valid(classifier)) status = BT_BAD_ARGUMENT;
+    if (!status && rate_hz != config->mel.rate_hz)
+        status = bt_resampler_create(rate_hz, config->mel.rate_hz, &classifier->resampler);
+    if (status) return status;
+
+    size_t levels = (size_t)config->window_frames * config->mel.bands;
+    classifier->reach = classifier->resampler ? bt_resampler_reach(classifier->resampler) : 0;
+    classifier->labels = bt_model_label_count(config->model);
+    classifier->segmenters = calloc(classifier->labels, sizeof(bt_segmenter));
+    classifier->resampled = calloc(frames_span(classifier, BATCH_FRAMES), sizeof(float));
+    classifier->level_db = bt_allocate_aligned(levels * sizeof(float));
+    classifier->features = bt_allocate_aligned(levels * BT_FEATURE_PLANES * sizeof(float));
+    classifier->scores = calloc(classifier->labels, sizeof(float));
+    if (!classifier->segmenters || !classifier->resampled || !classifier->level_db ||
+        !classifier->features || !classifier->scores)
+        return BT_NO_MEMORY;
+
+    for (size_t label = 0; label < classifier->labels; label++) {
+        identity.label = (int32_t)label;
+        bt_segmenter_init(&classifier->segmenters[label], &config->calls, rate_hz, identity);
+        classifier->segmenters[label].threshold = config->thresholds[label];
+    }
+    classifier->config.thresholds = NULL; /* only borrowed for this call */
+    return BT_OK;
+}
+
+void bt_classifier_release(bt_classifier *classifier) {
+    bt_resampler_destroy(classifier->resampler);
+    bt_filterbank_destroy(classifier->filterbank);
+    free(classifier->segmenters);
+    free(classifier->resampled);
+    free(classifier->level_db);
+    free(classifier->features);
+    free(classifier->scores);
+}
+
+bt_tape_needs bt_classifier_needs(const bt_classifier *classifier) {
+    return (bt_tape_needs){
+        .history = frames_end(classifier, classifier->config.window_frames + 1) +
+                   2 * classifier->reach + 2,
+        .margin = frames_end(classifier, 1) + classifier->reach,
+    };
+}
+
+int64_t bt_classifier_lag(const bt_classifier *classifier) {
+    const bt_classifier_config *config = &classifier->config;
+    return frames_end(classifier, config->window_frames + config->stride_frames) +
+           classifier->reach + classifier->segmenters->min_duration +
+           classifier->segmenters->merge_gap;
+}
+
+/* Windows whose frames end within the resampler's reach of one another fall due together. */
+size_t bt_classifier_most_events(const bt_classifier *classifier) {
+    double stride = (double)classifier->config.stride_frames * classifier->config.mel.hop *
+                    classifier->rate_hz / classifier->config.mel.rate_hz;
+    size_t windows = (size_t)((classifier->reach + 1) / stride) + 3;
+    return BT_MOST_EVENTS_PER_SPAN * classifier->labels * windows;
+}
+
+int64_t bt_classifier_due(const bt_classifier *classifier) {
+    int64_t end_frame = classifier->next_window_frame + classifier->config.window_frames;
+    return frames_end(classifier, end_frame) + classifier->reach;
+}
+
+/* Makes level_db hold these frames. They are computed only now, so a shut gate saves them too. */
+static void compute_frames(bt_classifier *classifier, const bt_tape *tape, int64_t first,
+                           int64_t end) {
+    const bt_filterbank_config *mel = &classifier->config.mel;
+    int64_t kept = BT_MAX(0, classifier->end_frame - first);
+    if (kept)
+        memmove(classifier->level_db,
+                classifier->level_db + (first - classifier->first_frame) * mel->bands,
+                kept * mel->bands * sizeof(float));
+
+    for (int64_t frame = first + kept; frame < end; frame += BATCH_FRAMES) {
+        int64_t frames = BT_MIN(BATCH_FRAMES, end - frame);
+        const float *samples = bt_tape_at(tape, frame_start(classifier, frame));
+        if (classifier->resampler) {
+            bt_resampler_run(classifier->resampler, samples, frame * mel->hop,
+                             frames_span(classifier, frames), classifier->resampled);
+            samples = classifier->resampled;
+        }
+        float *rows = classifier->level_db + (frame - first) * mel->bands;
+        bt_filterbank_run(classifier->filterbank, samples, frames, rows);
+        bt_decibels(rows, frames * mel->bands, rows);
+    }
+    classifier->first_frame = first;
+    classifier->end_frame = end;
+}
+
+/* Scores the frames [first, end), which stand for the audio up to the position `until`. */
+static bt_status run_window(bt_classifier *classifier, const bt_tape *tape, int64_t first,
+                            int64_t end, int64_t until, bt_sink *sink) {
+    const bt_classifier_config *config = &classifier->config;
+    classifier->next_window_frame = first + config->stride_frames;
+    classifier->covered_frames = end;
+    bt_span span = {
+        .known_at = tape->end,
+        .start = frame_start(classifier, first),
+        .end = BT_MIN(until, tape->end),
+        .next_start = frame_start(classifier, classifier->next_window_frame),
+        .low_hz = (float)fmin(config->mel.low_hz, classifier->rate_hz / 2.0),
+        .high_hz = (float)fmin(config->mel.high_hz, classifier->rate_hz / 2.0),
+    };
+
+    bool wanted = !classifier->gate || bt_detector_may_have_heard(classifier->gate, span.start);
+    if (wanted) {
+        compute_frames(classifier, tape, first, end);
+        bt_status status =
+            bt_features(classifier->level_db, (int32_t)(end - first), config->window_frames,
+                        config->mel.bands, classifier->features);
+        if (!status) status = bt_model_run(config->model, classifier->features, classifier->scores);
+        if (status) return status;
+    }
+    for (size_t label = 0; label < classifier->labels; label++) {
+        span.score = wanted ? classifier->scores[label] : -INFINITY;
+        if (!bt_segmenter_skip(&classifier->segmenters[label], span.score))
+            bt_segmenter_observe(&classifier->segmenters[label], &span, sink);
+    }
+    return BT_OK;
+}
+
+/* Runs the windows that are due by `position`. */
+static bt_status run_due(bt_classifier *classifier, const bt_tape *tape, int64_t position,
+                         bt_sink *sink) {
+    bt_status status = BT_OK;
+    while (!status && bt_classifier_due(classifier) <= position) {
+        int64_t first = classifier->next_window_frame,
+                end = first + classifier->config.window_frames;
+        status = run_window(classifier, tape, first, end, frame_start(classifier, end), sink);
+    }
+    return status;
+}
+
+bt_status bt_classifier_advance(bt_classifier *classifier, const bt_tape *tape, bt_sink *sink) {
+    return run_due(classifier, tape, tape->end, sink);
+}
+
+bt_status bt_classifier_finish(bt_classifier *classifier, const bt_tape *sealed, bt_sink *sink) {
+    bt_status status = run_due(classifier, sealed, sealed->end + classifier->reach, sink);
+
+    int64_t frames = BT_MAX(classifier->covered_frames, 1);
+    while (frames_end(classifier, frames + 1) <= sealed->end) frames++;
+    /* The last window reaches back over real audio. Only a stretch shorter than it is padded. */
+    if (!status && frames > classifier->covered_frames)
+        status =
+            run_window(classifier, sealed, BT_MAX(0, frames - classifier->config.window_frames),
+                       frames, sealed->end, sink);
+
+    for (size_t label = 0; label < classifier->labels; label++)
+        bt_segmenter_close(&classifier->segmenters[label], sealed->end, sink);
+    return status;
+}
+
+void bt_classifier_restart(bt_classifier *classifier) {
+    classifier->first_frame = classifier->end_frame = 0;
+    classifier->next_window_frame = classifier->covered_frames = 0;
+    for (size_t label = 0; label < classifier->labels; label++)
+        bt_segmenter_reset(&classifier->segmenters[label]);
+}

@@ -1,0 +1,187 @@
+#include "detector.h"
+
+/* The first floor is learnt from this much audio, which is then judged against it. */
+#define LEARNING_S 1.0
+#define BATCH_FRAMES (8 * BT_WIDEST_LANES)
+
+static bool is_valid(const bt_detector_config *config) {
+    return bt_within(config->smoothing_s, 0, 1) && bt_within(config->broadband_rejection, 0, 1) &&
+           bt_within(config->floor_percentile, 1, 99) &&
+           bt_within(config->floor_rise_db_per_s, 0.001, 100) &&
+           bt_within(config->threshold_db, 0, 200) && bt_within(config->hysteresis_db, 0, 200) &&
+           config->drop_db > 0 && bt_call_config_is_valid(&config->calls);
+}
+
+bt_status bt_detector_init(bt_detector *detector, const bt_detector_config *config, int32_t rate_hz,
+                           bt_event identity) {
+    bt_meter *meter = &detector->meter;
+    bt_status status = is_valid(config) ? bt_meter_init(meter, config, rate_hz) : BT_BAD_ARGUMENT;
+    if (status) return status;
+
+    double rows_per_s = (double)rate_hz / meter->hop;
+    bt_floor_init(&detector->floor, meter->bands, config->floor_percentile,
+                  config->floor_rise_db_per_s / rows_per_s);
+    bt_segmenter_init(&detector->segmenter, &config->calls, rate_hz, identity);
+    detector->segmenter.threshold = (float)config->threshold_db;
+    detector->segmenter.hysteresis = (float)config->hysteresis_db;
+    detector->segmenter.drop = (float)config->drop_db;
+    /* A lone band is its own mean, and would reject itself. */
+    detector->broadband_rejection = meter->bands > 1 ? (float)config->broadband_rejection : 0;
+    detector->smoothing_rows = (int32_t)BT_MAX(1, lround(config->smoothing_s * rows_per_s));
+    detector->learning_frames = (int32_t)ceil(
+        (LEARNING_S * rows_per_s + detector->smoothing_rows - 1) / meter->rows_per_frame);
+
+    /* Finishing just short of the time for learning takes one frame more. */
+    size_t frames = BT_MAX(detector->learning_frames + 1, BATCH_FRAMES);
+    size_t values = (frames * meter->rows_per_frame + detector->smoothing_rows) * meter->bands;
+    detector->power = calloc(values, sizeof(float));
+    detector->level_db = calloc(values, sizeof(float));
+    return detector->power && detector->level_db ? BT_OK : BT_NO_MEMORY;
+}
+
+void bt_detector_release(bt_detector *detector) {
+    bt_meter_release(&detector->meter);
+    free(detector->power);
+    free(detector->level_db);
+}
+
+static int64_t learning_end(const bt_detector *detector) {
+    return bt_meter_frame_end(&detector->meter, detector->learning_frames - 1);
+}
+
+bt_tape_needs bt_detector_needs(const bt_detector *detector) {
+    int32_t frame_size = detector->meter.frame_size;
+    return (bt_tape_needs){.history = learning_end(detector) + frame_size, .margin = frame_size};
+}
+
+int64_t bt_detector_lag(const bt_detector *detector) {
+    return learning_end(detector) + detector->meter.frame_size + detector->segmenter.min_duration +
+           detector->segmenter.merge_gap;
+}
+
+size_t bt_detector_most_events(const bt_detector *detector, int64_t step) {
+    int64_t frames = detector->learning_frames + step / detector->meter.frame_stride + 2;
+    return BT_MOST_EVENTS_PER_SPAN * frames * detector->meter.rows_per_frame;
+}
+
+/* The greatest height among the bands, less the part that they share. */
+static float score_row(const bt_detector *detector, const float *height_db, float *shared_db) {
+    int32_t bands = detector->meter.bands;
+    float greatest = height_db[0], sum = height_db[0];
+    for (int32_t band = 1; band < bands; band++) {
+        greatest = BT_MAX(greatest, height_db[band]);
+        sum += height_db[band];
+    }
+    *shared_db = detector->broadband_rejection * BT_MAX(sum, 0) / (float)bands;
+    return greatest - *shared_db;
+}
+
+/* A call's frequencies are those of the bands that pass the threshold and are within this of the
+ * highest: further down, a loud call's leakage and chance peaks of noise would widen them. */
+#define EXTENT_DB 10.0f
+
+static void find_extent(const bt_meter *meter, const float *height_db, float least_db,
+                        bt_span *span) {
+    int32_t low = 0, high = meter->bands - 1;
+    while (low < high && height_db[low] < least_db) low++;
+    while (high > low && height_db[high] < least_db) high--;
+    span->low_hz = (float)(meter->low_hz + low * meter->band_width_hz);
+    span->high_hz = (float)(meter->low_hz + (high + 1) * meter->band_width_hz);
+}
+
+/* Judges smoothed rows, of which nothing is known before `earliest` or after `latest`. */
+static void judge(bt_detector *detector, int32_t rows, int64_t earliest, int64_t latest,
+                  bt_sink *sink) {
+    const bt_meter *meter = &detector->meter;
+    bt_segmenter *segmenter = &detector->segmenter;
+    int32_t rows_after = detector->smoothing_rows - 1;
+    int64_t origin = meter->row_origin + (int64_t)rows_after * meter->hop / 2;
+    int64_t frame = (detector->next_row + rows_after) / meter->rows_per_frame;
+    int64_t next_frames_row = (frame + 1) * meter->rows_per_frame - rows_after;
+
+    for (int32_t i = 0; i < rows; i++) {
+        int64_t row = detector->next_row + i;
+        if (row == next_frames_row) {
+            frame++;
+            next_frames_row += meter->rows_per_frame;
+        }
+        const float *height_db = detector->level_db + i * meter->bands;
+        float shared_db, score = score_row(detector, height_db, &shared_db);
+        if (bt_segmenter_skip(segmenter, score)) continue;
+
+        int64_t start = origin + row * meter->hop, frame_end = bt_meter_frame_end(meter, frame);
+        bt_span span = {
+            .known_at = BT_CLAMP(frame_end, earliest, latest),
+            .start = row ? start : 0,
+            .end = start + meter->hop,
+            .next_start = start + meter->hop,
+            .score = score,
+        };
+        float least_db = BT_CLAMP(segmenter->threshold, score - EXTENT_DB, score) + shared_db;
+        find_extent(meter, height_db, least_db - 0.001f, &span);
+        bt_segmenter_observe(segmenter, &span, sink);
+    }
+    detector->next_row += rows;
+}
+
+/* Meters the next frames, and judges their rows but for the last `unused_rows`. */
+static void analyse(bt_detector *detector, const bt_tape *tape, int32_t frames, int32_t unused_rows,
+                    bt_sink *sink) {
+    bt_meter *meter = &detector->meter;
+    size_t bands = meter->bands;
+    bt_meter_run(meter, tape, detector->next_frame, frames,
+                 detector->power + detector->power_rows * bands);
+    detector->next_frame += frames;
+    detector->power_rows += frames * meter->rows_per_frame - unused_rows;
+    int32_t rows = detector->power_rows - (detector->smoothing_rows - 1);
+    if (rows <= 0) return;
+
+    tape->kernels->moving_mean(detector->power, rows * bands, bands, detector->smoothing_rows,
+                               detector->level_db);
+    detector->power_rows -= rows;
+    memmove(detector->power, detector->power + rows * bands,
+            detector->power_rows * bands * sizeof(float));
+    tape->kernels->decibels(detector->level_db, rows * bands, detector->level_db);
+
+    int64_t earliest = detector->floor_is_known ? 0 : learning_end(detector);
+    if (!detector->floor_is_known) bt_floor_learn(&detector->floor, detector->level_db, rows);
+    detector->floor_is_known = true;
+    bt_floor_subtract(&detector->floor, detector->level_db, rows);
+    judge(detector, rows, earliest, tape->end, sink);
+}
+
+void bt_detector_advance(bt_detector *detector, const bt_tape *tape, bt_sink *sink) {
+    int64_t ready = bt_meter_frames_within(&detector->meter, tape->end);
+    if (!detector->floor_is_known) {
+        if (ready < detector->learning_frames) return;
+        analyse(detector, tape, detector->learning_frames, 0, sink);
+    }
+    while (detector->next_frame < ready) {
+        int64_t frames = BT_MIN(BATCH_FRAMES, ready - detector->next_frame);
+        analyse(detector, tape, (int32_t)frames, 0, sink);
+    }
+}
+
+void bt_detector_finish(bt_detector *detector, const bt_tape *sealed, bt_sink *sink) {
+    int32_t rows_per_frame = detector->meter.rows_per_frame;
+    int64_t rows =
+        bt_meter_rows_within(&detector->meter, sealed->end) - detector->next_frame * rows_per_frame;
+    int64_t frames = (rows + rows_per_frame - 1) / rows_per_frame;
+    /* Too little audio to learn from leaves a floor that the next stretch must not inherit. */
+    bool floor_was_known = detector->floor_is_known;
+    if (rows > 0)
+        analyse(detector, sealed, (int32_t)frames, (int32_t)(frames * rows_per_frame - rows), sink);
+    detector->floor_is_known = floor_was_known;
+    bt_segmenter_close(&detector->segmenter, sealed->end, sink);
+}
+
+void bt_detector_restart(bt_detector *detector, bool keep_floor) {
+    detector->floor_is_known &= keep_floor;
+    detector->next_frame = detector->next_row = detector->power_rows = 0;
+    bt_segmenter_reset(&detector->segmenter);
+}
+
+bool bt_detector_may_have_heard(const bt_detector *detector, int64_t position) {
+    const bt_segmenter *segmenter = &detector->segmenter;
+    return detector->next_row == 0 || segmenter->open || segmenter->reported_until > position;
+}

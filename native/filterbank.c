@@ -1,0 +1,86 @@
+#include "kernels/kernels.h"
+
+static double to_mel(double hz) { return log1p(hz / 700); }
+static double from_mel(double mel) { return 700 * expm1(mel); }
+
+static double edge_hz(const bt_filterbank_config *config, int32_t edge) {
+    if (config->shape == BT_BANDS_EVEN)
+        return config->low_hz + (config->high_hz - config->low_hz) * edge / config->bands;
+    double low = to_mel(config->low_hz), high = to_mel(config->high_hz);
+    return from_mel(low + (high - low) * edge / (config->bands + 1));
+}
+
+/* Appends one band's weights, each times `scale`. */
+static bt_band design_band(const bt_filterbank_config *config, int32_t index, double scale,
+                           float *weights) {
+    double bins_per_hz = (double)config->frame_size / config->rate_hz;
+    double low = edge_hz(config, index) * bins_per_hz;
+    double next = edge_hz(config, index + 1) * bins_per_hz;
+    bool even = config->shape == BT_BANDS_EVEN;
+    double high = even ? next : edge_hz(config, index + 2) * bins_per_hz;
+
+    int32_t first = (int32_t)floor(low + 0.5), end = (int32_t)ceil(high + 0.5);
+    end = BT_MIN(end, config->frame_size / 2 + 1);
+    for (int32_t bin = first; bin < end; bin++) {
+        double weight = even ? fmin(high, bin + 0.5) - fmax(low, bin - 0.5)
+                             : fmin((bin - low) / (next - low), (high - bin) / (high - next));
+        *weights++ = (float)(fmax(weight, 0) * scale);
+    }
+    return (bt_band){first, end - first};
+}
+
+bt_status bt_filterbank_create(const bt_filterbank_config *config, bt_filterbank **created) {
+    *created = NULL;
+    if (!bt_is_band(config->low_hz, config->high_hz, config->rate_hz) ||
+        !bt_is_frame_size(config->frame_size) || !bt_within(config->hop, 1, BT_MAX_FRAME_SIZE) ||
+        !bt_within(config->bands, 1, BT_MAX_BANDS) ||
+        !bt_within(config->shape, BT_BANDS_EVEN, BT_BANDS_MEL))
+        return BT_BAD_ARGUMENT;
+
+    bt_filterbank *bank = calloc(1, sizeof *bank);
+    if (!bank) return BT_NO_MEMORY;
+    int32_t size = config->frame_size, bins = size / 2 + 1;
+    bank->kernels = bt_kernels_best();
+    bank->config = *config;
+    bank->window = bt_allocate_aligned(size * sizeof(float));
+    bank->bands = calloc(config->bands, sizeof *bank->bands);
+    /* A bin lies in two bands at most, and each band may reach into one more at each end. */
+    bank->weights = calloc(2 * (bins + config->bands), sizeof(float));
+    bank->bin_power = bt_allocate_aligned(bins * bank->kernels->lanes * sizeof(float));
+    if (!bt_fft_init(&bank->fft, size / 2, bank->kernels->lanes) || !bank->window || !bank->bands ||
+        !bank->weights || !bank->bin_power) {
+        bt_filterbank_destroy(bank);
+        return BT_NO_MEMORY;
+    }
+
+    for (int32_t i = 0; i < size; i++)
+        bank->window[i] = (float)(0.5 - 0.5 * cos(2 * BT_PI * i / size));
+
+    /* Twice for the negative frequencies, and a quarter because the kernel's bins are doubled. */
+    double window_energy = 0.375 * size, scale = 2 / (4 * size * window_energy);
+    float *weights = bank->weights;
+    for (int32_t i = 0; i < config->bands; i++) {
+        bank->bands[i] = design_band(config, i, scale, weights);
+        weights += bank->bands[i].bins;
+    }
+    *created = bank;
+    return BT_OK;
+}
+
+void bt_filterbank_destroy(bt_filterbank *bank) {
+    if (!bank) return;
+    bt_fft_release(&bank->fft);
+    free(bank->window);
+    free(bank->bands);
+    free(bank->weights);
+    free(bank->bin_power);
+    free(bank);
+}
+
+void bt_filterbank_run(bt_filterbank *bank, const float *samples, size_t frames, float *power) {
+    size_t lanes = bank->kernels->lanes;
+    for (size_t first = 0; first < frames; first += lanes)
+        bank->kernels->filterbank(bank, samples + first * bank->config.hop,
+                                  (int32_t)BT_MIN(lanes, frames - first),
+                                  power + first * bank->config.bands);
+}

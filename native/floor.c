@@ -1,0 +1,95 @@
+/* The floor takes a small step up for each level above it and a larger one down for each below,
+ * and so settles where the chosen share of levels lies beneath it. Steps are too slow for the start
+ * or end of a downpour, so it also jumps when the level has stayed on one side of it: down after
+ * one check, and up, since that might be a long call, only after ten.
+ */
+#include "floor.h"
+
+#define CHECKS_BEFORE_LIFTING 10
+#define RISE_PER_CHECK_DB 1.0
+#define LOUDEST_DB 250.0f
+#define ABOVE_SILENCE_DB (BT_SILENCE_DB + 1)
+
+void bt_floor_init(bt_floor *floor, int32_t bands, double percentile, double rise_db_per_row) {
+    floor->bands = bands;
+    floor->quantile = (float)(percentile / 100);
+    floor->rise_db = (float)rise_db_per_row;
+    floor->fall_db = (float)(rise_db_per_row * (100 - percentile) / percentile);
+    floor->rows_per_check = (int64_t)ceil(RISE_PER_CHECK_DB / rise_db_per_row);
+}
+
+static int32_t count_at_most(const float *column, int32_t rows, int32_t stride, float limit_db) {
+    int32_t count = 0;
+    for (int32_t row = 0; row < rows; row++) count += column[row * stride] <= limit_db;
+    return count;
+}
+
+static float column_quantile(const float *column, int32_t rows, int32_t stride, float quantile) {
+    /* Recorders often begin with a moment of zeros, which says nothing about the background. */
+    int32_t silent = count_at_most(column, rows, stride, ABOVE_SILENCE_DB);
+    if (2 * silent >= rows) return BT_SILENCE_DB;
+    int32_t rank = silent + (int32_t)(quantile * (float)(rows - silent));
+
+    float low = BT_SILENCE_DB, high = LOUDEST_DB;
+    while (high - low > 0.05f) {
+        float middle = (low + high) / 2;
+        *(count_at_most(column, rows, stride, middle) > rank ? &high : &low) = middle;
+    }
+    return (low + high) / 2;
+}
+
+void bt_floor_learn(bt_floor *floor, const float *level_db, int32_t rows) {
+    for (int32_t band = 0; band < floor->bands; band++) {
+        floor->level_db[band] =
+            column_quantile(level_db + band, rows, floor->bands, floor->quantile);
+        floor->least_db[band] = LOUDEST_DB;
+        floor->most_db[band] = BT_SILENCE_DB;
+    }
+    floor->rows_to_check = floor->rows_per_check;
+    floor->checks_to_lift = CHECKS_BEFORE_LIFTING;
+}
+
+static void jump(bt_floor *floor) {
+    bool lifting = --floor->checks_to_lift == 0;
+    for (int32_t band = 0; band < floor->bands; band++) {
+        float *level = &floor->level_db[band];
+        if (floor->most_db[band] > ABOVE_SILENCE_DB) *level = BT_MIN(*level, floor->most_db[band]);
+        floor->most_db[band] = BT_SILENCE_DB;
+        if (lifting) {
+            *level = BT_MAX(*level, floor->least_db[band]);
+            floor->least_db[band] = LOUDEST_DB;
+        }
+    }
+    floor->rows_to_check = floor->rows_per_check;
+    if (lifting) floor->checks_to_lift = CHECKS_BEFORE_LIFTING;
+}
+
+static inline void follow(bt_floor *restrict floor, float *restrict level_db, int32_t rows,
+                          int32_t bands) {
+    const float rise_db = floor->rise_db, fall_db = floor->fall_db;
+    for (int32_t row = 0; row < rows; row++, level_db += bands) {
+        for (int32_t band = 0; band < bands; band++) {
+            float level = level_db[band], height = level - floor->level_db[band];
+            /* A product, since a branch here would be a coin toss for the predictor. */
+            floor->level_db[band] += (float)(height > 0) * (rise_db + fall_db) - fall_db;
+            floor->least_db[band] = BT_MIN(floor->least_db[band], level);
+            floor->most_db[band] = BT_MAX(floor->most_db[band], level);
+            level_db[band] = height;
+        }
+    }
+}
+
+void bt_floor_subtract(bt_floor *floor, float *level_db, int32_t rows) {
+    while (rows > 0) {
+        int32_t run = (int32_t)BT_MIN(rows, floor->rows_to_check);
+        /* Told that there is one band, the compiler keeps the floor in registers. */
+        if (floor->bands == 1)
+            follow(floor, level_db, run, 1);
+        else
+            follow(floor, level_db, run, floor->bands);
+        level_db += run * floor->bands;
+        rows -= run;
+        floor->rows_to_check -= run;
+        if (floor->rows_to_check == 0) jump(floor);
+    }
+}

@@ -1,0 +1,21 @@
+/* The kernels for x86 processors with AVX2 and FMA. Nothing outside this file may use those. */
+#include "kernels.h"
+
+#ifdef BT_HAS_AVX2_KERNELS
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
+#else
+#pragma GCC target("avx2,fma")
+#endif
+
+#define LANES 8
+#define KERNELS bt_kernels_avx2
+#define KERNELS_NAME "avx2"
+#include "all.inc"
+
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+
+#endif

@@ -1,0 +1,22 @@
+/* The kernels that any processor of the target runs (NEON on ARM), and the choice among kernels. */
+#include "kernels.h"
+
+#define LANES 4
+#define KERNELS bt_kernels_baseline
+#if defined(__aarch64__)
+#define KERNELS_NAME "neon"
+#elif defined(__x86_64__)
+#define KERNELS_NAME "sse2"
+#else
+#define KERNELS_NAME "generic"
+#endif
+#include "all.inc"
+
+const bt_kernels *bt_kernels_best(void) {
+#ifdef BT_HAS_AVX2_KERNELS
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return &bt_kernels_avx2;
+#endif
+    return &bt_kernels_baseline;
+}
+
+const char *bt_instruction_set(void) { return bt_kernels_best()->name; }

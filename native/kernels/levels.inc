@@ -1,0 +1,94 @@
+/* Smoothing, decibels, and a model's features. */
+
+/* Summed afresh each time: a running sum would leave a loud call's rounding in the quiet after. */
+static void moving_mean(const float *values, size_t count, size_t stride, int32_t terms,
+                        float *restrict means) {
+    const float share = 1.0f / (float)terms;
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        vec sum = load(values + i);
+        for (int32_t k = 1; k < terms; k++) sum += load(values + i + k * stride);
+        store(means + i, sum * share);
+    }
+    for (; i < count; i++) {
+        float sum = values[i];
+        for (int32_t k = 1; k < terms; k++) sum += values[i + k * stride];
+        means[i] = sum * share;
+    }
+}
+
+/* Splits off the exponent, leaving m between sqrt(1/2) and sqrt(2). Then
+ * ln m = 2 atanh(s) with s = (m - 1) / (m + 1), whose series is within 1e-5 dB after three terms.
+ */
+INLINE vec to_decibels(vec power) {
+    const int32_t root_half_bits = 0x3f3504f3;
+    const float db_per_doubling = 3.01029996f, db_per_atanh = 8.68588964f;
+    ivec bits = (ivec)greater(power, splat(BT_SILENCE_POWER)) - root_half_bits;
+    vec exponent = __builtin_convertvector(bits >> 23, vec);
+    vec m = (vec)((bits & 0x7fffff) + root_half_bits);
+    vec s = (m - 1.0f) / (m + 1.0f), s2 = s * s;
+    vec series = s * (1.0f + s2 * (1.0f / 3 + s2 * (1.0f / 5)));
+    return exponent * db_per_doubling + series * db_per_atanh;
+}
+
+static void decibels(const float *power, size_t count, float *level_db) {
+    /* The tail goes through the same instructions, so a value's place never changes its result. */
+    for (size_t i = 0; i < count; i += LANES) {
+        size_t left = count - i;
+        float tail[LANES] = {0};
+        if (left < LANES) memcpy(tail, power + i, left * sizeof *tail);
+        store(left < LANES ? tail : level_db + i,
+              to_decibels(load(left < LANES ? tail : power + i)));
+        if (left < LANES) memcpy(level_db + i, tail, left * sizeof *tail);
+    }
+}
+
+/* The lower median of LANES bands, by bisection: to 1/8192 of their range, with no sorting. */
+INLINE vec column_medians(const float *level_db, int32_t frames, size_t bands) {
+    vec low = load(level_db), high = low;
+    for (int32_t frame = 1; frame < frames; frame++) {
+        vec level = load(level_db + frame * bands);
+        low = lesser(low, level);
+        high = greater(high, level);
+    }
+    for (int halving = 0; halving < 12; halving++) {
+        vec middle = (low + high) * 0.5f;
+        ivec at_most = {0};
+        for (int32_t frame = 0; frame < frames; frame++)
+            at_most -= load(level_db + frame * bands) <= middle;
+        ivec reached = at_most >= (frames + 1) / 2;
+        high = choose(reached, middle, high);
+        low = choose(reached, low, middle);
+    }
+    return (low + high) * 0.5f;
+}
+
+INLINE vec limit_feature(vec db) { return lesser(greater(db, splat(-40)), splat(56)); }
+
+static void features(const float *level_db, int32_t frames, int32_t window_frames, int32_t bands,
+                     float *features) {
+    float medians[BT_MAX_BANDS], overall = 0;
+    for (int32_t band = 0; band < bands; band += LANES)
+        store(medians + band, column_medians(level_db + band, frames, bands));
+    for (int32_t band = 0; band < bands; band++) overall += medians[band];
+    overall /= (float)bands;
+
+    for (int32_t frame = 0; frame < window_frames; frame++) {
+        const float *row = frame < frames ? level_db + frame * bands : medians;
+        for (int32_t band = 0; band < bands; band += LANES, features += BT_FEATURE_PLANES * LANES) {
+            vec level = load(row + band);
+            store_interleaved(features, limit_feature(level - overall),
+                              limit_feature(level - load(medians + band)));
+        }
+    }
+}
+
+static void quantize(const float *values, size_t count, float scale, int32_t zero_point,
+                     int8_t *restrict quantized) {
+    /* Shifted to be positive, where the cast's truncation rounds to nearest. */
+    const float steps_per_unit = 1 / scale, shift = (float)zero_point + 128.5f;
+    for (size_t i = 0; i < count; i++) {
+        float shifted = values[i] * steps_per_unit + shift;
+        quantized[i] = (int8_t)((int32_t)BT_CLAMP(shifted, 0.0f, 255.0f) - 128);
+    }
+}

@@ -1,0 +1,74 @@
+/* The filterbank and the envelope. */
+INLINE vec squared_magnitude(cvec z) { return z.re * z.re + z.im * z.im; }
+
+/* Writes each frame's lane of the first `count` vectors to that frame's row. */
+INLINE void store_rows(vec values[LANES], int32_t count, int32_t frames, float *rows,
+                       size_t width) {
+    if (count == LANES) {
+        transpose(values);
+        for (int32_t frame = 0; frame < frames; frame++) store(rows + frame * width, values[frame]);
+    } else {
+        for (int32_t frame = 0; frame < frames; frame++)
+            for (int32_t i = 0; i < count; i++) rows[frame * width + i] = values[i][frame];
+    }
+}
+
+static void filterbank(bt_filterbank *bank, const float *samples, int32_t frames, float *power) {
+    const bt_fft fft = bank->fft;
+    const bt_band *bands = bank->bands;
+    const int32_t band_count = bank->config.bands;
+    transform_real(&fft, samples, bank->config.hop, frames, bank->window);
+
+    vec *bin_power = bank->bin_power;
+    int32_t end_bin = bands[band_count - 1].first_bin + bands[band_count - 1].bins;
+    for (int32_t bin = bands[0].first_bin; bin < end_bin; bin++)
+        bin_power[bin] = squared_magnitude(real_bin(fft, bin));
+
+    const float *weight = bank->weights;
+    for (int32_t first = 0; first < band_count; first += LANES) {
+        int32_t count = BT_MIN(LANES, band_count - first);
+        vec sums[LANES];
+        for (int32_t i = 0; i < count; i++) {
+            bt_band band = bands[first + i];
+            vec sum = {0};
+            for (int32_t k = 0; k < band.bins; k++)
+                sum += bin_power[band.first_bin + k] * *weight++;
+            sums[i] = sum;
+        }
+        store_rows(sums, count, frames, power + first, band_count);
+    }
+}
+
+/* Keeping only the band's positive frequencies gives its analytic signal. Moving them down to 0 Hz
+ * leaves the magnitude as it was, and lets a smaller inverse transform decimate it for free. */
+static void envelope(bt_envelope *envelope, const float *samples, int32_t frames, float *power) {
+    const bt_fft forward = envelope->forward, inverse = envelope->inverse;
+    const bt_band band = envelope->band;
+    const int32_t frame_size = envelope->config.frame_size, stride = frame_size / 4 * 3;
+    transform_real(&forward, samples, stride, frames, NULL);
+
+    /* Conjugating turns the forward transform into the inverse, up to a sign that is squared. */
+    cvec *analytic = inverse.data;
+    const float *gains = envelope->gains;
+    for (int32_t k = 0; k < band.bins; k++) {
+        cvec bin = real_bin(forward, band.first_bin + k);
+        analytic[k] = (cvec){bin.re * gains[k], bin.im * -gains[k]};
+    }
+    memset(analytic + band.bins, 0, (inverse.points - band.bins) * sizeof *analytic);
+    transform(&inverse);
+
+    const int32_t hops = stride / envelope->config.hop;
+    const int32_t points_per_hop = inverse.points / 4 * 3 / hops;
+    const int32_t *place = inverse.reversed + inverse.points / 8;
+    for (int32_t first = 0; first < hops; first += LANES) {
+        int32_t count = BT_MIN(LANES, hops - first);
+        vec sums[LANES];
+        for (int32_t i = 0; i < count; i++) {
+            vec sum = {0};
+            for (int32_t k = 0; k < points_per_hop; k++)
+                sum += squared_magnitude(analytic[*place++]);
+            sums[i] = sum * (1.0f / (float)points_per_hop);
+        }
+        store_rows(sums, count, frames, power + first, hops);
+    }
+}

@@ -1,0 +1,61 @@
+/* Vectors of LANES floats, through the compilers' vector extensions. */
+#define INLINE static inline __attribute__((always_inline))
+
+typedef float vec __attribute__((vector_size(4 * LANES)));
+typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
+typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+
+INLINE vec load(const float *from) { return *(const unaligned_vec *)from; }
+INLINE void store(float *to, vec value) { *(unaligned_vec *)to = value; }
+INLINE vec splat(float value) { return value - (vec){0}; }
+
+INLINE vec choose(ivec mask, vec when_set, vec otherwise) {
+    return (vec)((mask & (ivec)when_set) | (~mask & (ivec)otherwise));
+}
+
+INLINE vec lesser(vec a, vec b) { return choose(a < b, a, b); }
+INLINE vec greater(vec a, vec b) { return choose(a > b, a, b); }
+
+#if defined(__clang__) || __GNUC__ >= 12
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (ivec){__VA_ARGS__})
+#endif
+
+/* One shuffle, applied to each group of four lanes: the only kind that is cheap everywhere. */
+#if LANES == 4
+#define SHUFFLE_FOURS(a, b, i, j, k, l) SHUFFLE(a, b, i, j, k, l)
+#else
+#define SHUFFLE_FOURS(a, b, i, j, k, l) SHUFFLE(a, b, i, j, k, l, i + 4, j + 4, k + 4, l + 4)
+#endif
+
+INLINE void transpose(vec rows[LANES]) {
+    for (vec *r = rows; r < rows + LANES; r += 4) {
+        vec low01 = SHUFFLE_FOURS(r[0], r[1], 0, LANES, 1, LANES + 1);
+        vec low23 = SHUFFLE_FOURS(r[2], r[3], 0, LANES, 1, LANES + 1);
+        vec high01 = SHUFFLE_FOURS(r[0], r[1], 2, LANES + 2, 3, LANES + 3);
+        vec high23 = SHUFFLE_FOURS(r[2], r[3], 2, LANES + 2, 3, LANES + 3);
+        r[0] = SHUFFLE_FOURS(low01, low23, 0, 1, LANES, LANES + 1);
+        r[1] = SHUFFLE_FOURS(low01, low23, 2, 3, LANES + 2, LANES + 3);
+        r[2] = SHUFFLE_FOURS(high01, high23, 0, 1, LANES, LANES + 1);
+        r[3] = SHUFFLE_FOURS(high01, high23, 2, 3, LANES + 2, LANES + 3);
+    }
+#if LANES == 8
+    for (int i = 0; i < 4; i++) {
+        vec top = rows[i], bottom = rows[i + 4];
+        rows[i] = SHUFFLE(top, bottom, 0, 1, 2, 3, 8, 9, 10, 11);
+        rows[i + 4] = SHUFFLE(top, bottom, 4, 5, 6, 7, 12, 13, 14, 15);
+    }
+#endif
+}
+
+/* Stores a[0], b[0], a[1], b[1] and so on. */
+INLINE void store_interleaved(float *to, vec a, vec b) {
+#if LANES == 4
+    store(to, SHUFFLE(a, b, 0, 4, 1, 5));
+    store(to + LANES, SHUFFLE(a, b, 2, 6, 3, 7));
+#else
+    store(to, SHUFFLE(a, b, 0, 8, 1, 9, 2, 10, 3, 11));
+    store(to + LANES, SHUFFLE(a, b, 4, 12, 5, 13, 6, 14, 7, 15));
+#endif
+}
