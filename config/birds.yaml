@@ -1,0 +1,32 @@
+# Birds: log every call that stands out from the background, name the species that the model
+# knows, and keep a clip of each. A key left out takes its default: see docs/settings.md.
+version: 1
+
+station:
+  name:                       # goes into the table of detections and the names of clips
+  latitude:                   # degrees north, such as 43.12
+  longitude:                  # degrees east, such as 6.13
+  timezone:                   # the recorder's clock, such as Europe/Paris or UTC+1
+
+detectors:
+  calls:
+    type: energy              # measures each narrow band against its own noise floor
+    band_hz: [1500, 12000]    # start lower, near 200, for owls, doves and bitterns
+    threshold_db: 4.6         # raise it for fewer, louder calls
+    hysteresis_db: 0.5
+    smoothing: 25ms
+    merge_gap: 30ms           # notes closer than this are one call
+    broadband_rejection: 0.6  # discounts what lifts every band at once, such as rain
+    floor_percentile: 30
+    floor_rise_db_per_s: 3
+
+classifiers:
+  birds:
+    model: provence           # a starter for southern France; or the path of your own model
+    # threshold: 0.7          # in place of the model's own thresholds
+    # gate: calls             # saves power: run the model only where the detector hears something
+
+triggers:
+  - when: {source: birds}     # narrow it with, say: label: Turmer_song, min_score: 0.7
+    do:
+      - audio: {before: 3s, after: 3s, max_length: 60s, format: wav, bits: 16}

@@ -1,0 +1,221 @@
+"""Reads YAML into the schema, so that every mistake is reported with its line.
+
+It works on YAML's nodes, whose values are still text, and lets the schema say what each means.
+A plain load would lose the lines, and turn a station named `007` into 7 and a label `no` into False.
+"""
+
+from functools import cache
+from importlib import resources
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import yaml
+from msgspec.structs import FieldInfo, fields, replace
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
+
+from bittern.config.schema import SETTINGS_VERSION, Section, Settings
+from bittern.config.values import zone_name
+from bittern.errors import BitternError, suggest
+
+LARGEST_FILE_BYTES = 256 * 1024
+MOST_ENTRIES = 64  # detectors, classifiers, triggers or actions
+MOST_LABELS = 10_000
+
+
+class _MistakeError(Exception):
+    def __init__(self, node: Node, sentence: str) -> None:
+        super().__init__(f"line {node.start_mark.line + 1}: {sentence}")
+
+
+def _presets() -> dict[str, str]:
+    return {
+        file.name.removesuffix(".yaml"): file.read_text(encoding="utf-8")
+        for file in sorted(resources.files("bittern.presets").iterdir(), key=str)
+        if file.name.endswith(".yaml")
+    }
+
+
+def preset_text(name: str) -> str:
+    presets = _presets()
+    if name.casefold() not in presets:
+        raise BitternError(f"There is no preset '{name}'; {suggest(name, presets)}")
+    return presets[name.casefold()]
+
+
+def load_settings(name: str) -> tuple[Settings, Path]:
+    """Reads a file or a preset. Also gives the folder from which its relative paths start."""
+    path, presets = Path(name), _presets()
+    if path.exists() and not path.is_dir():
+        with path.open("rb") as file:
+            return parse_settings(file.read(LARGEST_FILE_BYTES + 1), name), path.parent
+    if name.casefold() in presets:
+        return parse_settings(presets[name.casefold()], name), Path()
+    advice = "." if path.suffix else f", nor such a preset; {suggest(name, presets)}"
+    raise BitternError(f"There is no settings file '{name}'{advice}")
+
+
+def parse_settings(text: str | bytes, origin: str = "settings") -> Settings:
+    if len(text) > LARGEST_FILE_BYTES:
+        raise BitternError(
+            f"{origin} is over the {LARGEST_FILE_BYTES >> 10} kB limit for settings."
+        )
+    try:
+        root = yaml.compose(text, yaml.SafeLoader)
+        if root is None:
+            return Settings()
+        _check_version(root)
+        settings: Settings = _read(root, Settings, "the file")
+    except _MistakeError as error:
+        raise BitternError(f"{origin}, {error}") from None
+    except yaml.MarkedYAMLError as error:
+        raise BitternError(f"{origin}, {_explain(error)}") from None
+    except yaml.YAMLError:
+        raise BitternError(f"{origin} is not text in UTF-8; save it with that encoding.") from None
+    except RecursionError:
+        raise BitternError(f"{origin} is nested too deeply to be settings.") from None
+    return settings
+
+
+def with_timezone(settings: Settings, timezone: str) -> Settings:
+    try:
+        return replace(settings, station=replace(settings.station, timezone=zone_name(timezone)))
+    except ValueError as error:
+        raise BitternError(f"'{timezone}' {error}") from None
+
+
+def _explain(error: yaml.MarkedYAMLError) -> str:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    if "'\\t'" in str(error.problem):
+        return f"line {line}: YAML does not allow tabs; use spaces."
+    began = error.context_mark.line + 1 if error.context_mark else line
+    where = f"line {line}" if began == line else f"lines {began} to {line}"
+    return f"{where}: this is not valid YAML ({error.problem})."
+
+
+def _check_version(root: Node) -> None:
+    """First, since a newer file's other keys would be reported as typing mistakes."""
+    node = _descend(root, ("version",))
+    if node is not root and str(node.value).isdecimal() and int(node.value) > SETTINGS_VERSION:
+        raise _MistakeError(node, f"settings of version {node.value} need a newer Bittern.")
+
+
+def _is_blank(node: Node) -> bool:
+    return node.tag.endswith(":null")
+
+
+def _fold(key: str) -> str:
+    return key.strip().casefold().replace("-", "_").replace(" ", "_")
+
+
+def _descend(node: Node, keys: tuple[str | int, ...]) -> Node:
+    """The node at these keys, or the last one on the way that the file has."""
+    for wanted in keys:
+        if isinstance(node, SequenceNode) and isinstance(wanted, int):
+            node = node.value[wanted]
+        elif isinstance(node, MappingNode):
+            found = (v for k, v in node.value if _fold(str(k.value)) == _fold(str(wanted)))
+            node = next(found, node)
+    return node
+
+
+def _read(node: Node, kind: Any, key: str) -> Any:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        choices = [choice for choice in arguments if choice is not NoneType]
+        if len(choices) > 1:
+            return _read_typed_section(node, choices, key)
+        return _read(node, choices[0], key)
+    if origin is dict:
+        entries = _entries(node, key, most=MOST_ENTRIES)
+        return {name: _read(value, arguments[1], name) for name, (_, value) in entries.items()}
+    if origin is tuple:
+        return _read_list(node, arguments, key)
+    if isinstance(kind, type) and issubclass(kind, Section):
+        return _read_section(node, kind, key)
+    return _read_value(node, kind, key)
+
+
+def _read_value(node: Node, kind: Any, key: str) -> Any:
+    if not isinstance(node, ScalarNode) or _is_blank(node):
+        raise _MistakeError(node, f"'{key}' takes one value.")
+    text = node.value.strip()
+    if get_origin(kind) is Literal:
+        choices = {str(choice): choice for choice in get_args(kind)}
+        if text.casefold() not in choices:
+            raise _MistakeError(node, f"'{key}' cannot be '{text}'; {suggest(text, choices)}")
+        return choices[text.casefold()]
+    try:
+        return get_args(kind)[1](text) if get_origin(kind) is Annotated else text
+    except ValueError as error:
+        raise _MistakeError(node, f"'{key}: {text}' {error}") from None
+
+
+def _read_list(node: Node, kinds: tuple[Any, ...], key: str) -> tuple[Any, ...]:
+    """A lone item stands for a list of one."""
+    items = node.value if isinstance(node, SequenceNode) else [node]
+    if kinds[-1] is not Ellipsis and len(items) != len(kinds):
+        raise _MistakeError(node, f"'{key}' takes {len(kinds)} values, such as [500, 8000].")
+    most = MOST_LABELS if kinds[0] is str else MOST_ENTRIES
+    if len(items) > most:
+        raise _MistakeError(node, f"'{key}' has more than the limit of {most} entries.")
+    return tuple(_read(item, kinds[0], key) for item in items)
+
+
+def _entries(node: Node, key: str, most: int = MOST_ENTRIES) -> dict[str, tuple[Node, Node]]:
+    """Each name under `key`, with its own node and its value's."""
+    if _is_blank(node):
+        return {}
+    if not isinstance(node, MappingNode):
+        raise _MistakeError(node, f"{_quote(key)} must hold lines of the form 'key: value'.")
+    if len(node.value) > most:
+        raise _MistakeError(node, f"{_quote(key)} has more than the limit of {most} entries.")
+    entries: dict[str, tuple[Node, Node]] = {}
+    for name_node, value in node.value:
+        name = _read_value(name_node, str, key)
+        if _fold(name) in map(_fold, entries):
+            raise _MistakeError(name_node, f"'{name}' is given twice in {_quote(key)}.")
+        entries[name] = name_node, value
+    return entries
+
+
+def _quote(key: str) -> str:
+    return key if key == "the file" else f"'{key}'"
+
+
+def _read_typed_section(node: Node, kinds: list[type[Section]], key: str) -> Section:
+    """A section whose `type` says which of the kinds it is."""
+    by_type = {str(kind.__struct_config__.tag): kind for kind in kinds}
+    entries = _entries(node, key)
+    for name, (_, value) in entries.items():
+        if _fold(name) == "type":
+            chosen = _read_value(value, Literal[tuple(by_type)], "type")
+            return _read_section(node, by_type[chosen], key)
+    raise _MistakeError(node, f"'{key}' needs a 'type'; choose from {', '.join(by_type)}.")
+
+
+@cache
+def _fields(kind: type[Section]) -> dict[str, FieldInfo]:
+    return {field.encode_name: field for field in fields(kind)}
+
+
+def _read_section(node: Node, kind: type[Section], key: str) -> Section:
+    known, values = _fields(kind), {}
+    for name, (name_node, value) in _entries(node, key).items():
+        if _fold(name) == kind.__struct_config__.tag_field:
+            continue
+        field = known.get(_fold(name))
+        if field is None:
+            raise _MistakeError(
+                name_node, f"'{name}' is not a key of {_quote(key)}; {suggest(name, known)}"
+            )
+        if field.required or not _is_blank(value):
+            values[field.name] = _read(value, field.type, field.encode_name)
+    for field in known.values():
+        if field.required and field.name not in values:
+            raise _MistakeError(node, f"{_quote(key)} needs '{field.encode_name}'.")
+
+    section = kind(**values)
+    for keys, sentence in section.problems():
+        raise _MistakeError(_descend(node, keys), sentence)
+    return section

@@ -1,0 +1,1 @@
+"""What decides. It has no I/O and no clock: its events follow from its inputs alone."""

@@ -1,0 +1,140 @@
+"""What enters the core and what leaves it.
+
+Time is a sample index, counted from the start of the stream with lost samples included.
+A span is [start, end). Channels count from 1.
+"""
+
+from datetime import datetime, timedelta
+from typing import Literal, TypeAlias
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+# Shaped (frames, channels). Full scale is the integer type's range, or 1 for floats.
+Samples: TypeAlias = NDArray[np.int16 | np.int32 | np.float32]
+
+Encoding: TypeAlias = Literal["int16", "int24", "int32", "float32"]
+
+
+class AudioFormat(Struct, frozen=True):
+    rate_hz: int
+    channels: int
+    encoding: Encoding = "int16"  # the narrowest in which a clip loses nothing
+
+    def samples(self, seconds: float) -> int:
+        return round(seconds * self.rate_hz)
+
+
+class Message(Struct, frozen=True, gc=False, tag=True, array_like=True):
+    """An input or an event."""
+
+
+class Audio(Message, frozen=True):
+    """The next samples. The core keeps the array, so its source must not write to it again."""
+
+    samples: Samples
+
+
+class Gap(Message, frozen=True):
+    """Samples that were lost."""
+
+    length: int
+    cause: str
+
+
+class End(Message, frozen=True):
+    """No more input follows."""
+
+    cause: str = "end"
+
+
+class ClockAnchor(Message, frozen=True):
+    """The time at one sample. A time with no zone is a local time whose UTC is unknown."""
+
+    sample: int
+    time: datetime
+
+    def time_at(self, sample: int, rate_hz: int) -> datetime:
+        """`time` has a fixed offset, so adding to it counts real seconds across a clock change."""
+        return self.time + timedelta(microseconds=(sample - self.sample) * 1_000_000 // rate_hz)
+
+
+Input: TypeAlias = Audio | Gap | ClockAnchor | End
+
+
+class Sound(Message, frozen=True):
+    """A call or a bout, as far as it was known at the sample `known_at`."""
+
+    known_at: int
+    start: int
+    end: int
+    source: str
+    channel: int
+    label: str  # empty for a detector
+    score: float  # the peak: dB above the noise floor, or a model's score from 0 to 1
+    low_hz: float
+    high_hz: float
+
+    @property
+    def voice(self) -> tuple[str, int, str]:
+        """Equal for the events of one call. A voice makes one call at a time."""
+        return self.source, self.channel, self.label
+
+
+class Onset(Sound, frozen=True):
+    """A call has begun."""
+
+
+class Rise(Sound, frozen=True):
+    """Its score has risen. Reported only for sources whose score a rule looks at."""
+
+
+class Detection(Sound, frozen=True):
+    """It has ended."""
+
+
+class Trigger(Message, frozen=True):
+    """A rule fired. Rules count from 1, in the order of the settings."""
+
+    rule: int
+    sound: Onset | Rise
+
+
+class ClipStart(Message, frozen=True):
+    rule: int
+    start: int
+    cause: Onset | Rise
+
+
+class ClipAudio(Message, frozen=True):
+    rule: int
+    samples: Samples
+
+
+class ClipEnd(Message, frozen=True):
+    rule: int
+    start: int
+    end: int
+    reason: str  # "quiet", "max_length", or the cause of a Gap or of the End
+    labels: tuple[str, ...]  # that matched the rule, the best-scoring first
+
+
+class ClipSaved(Message, frozen=True):
+    """From the audio output, once the file is whole on the card."""
+
+    clip: ClipEnd
+    path: str  # relative to the deployment's folder
+
+
+class Listened(Message, frozen=True):
+    """A span of unbroken audio was analysed."""
+
+    start: int
+    end: int
+    reason: str  # the cause of the Gap or End that followed
+
+
+Event: TypeAlias = (
+    Sound | Trigger | ClipStart | ClipAudio | ClipEnd | ClipSaved | Listened | ClockAnchor
+)

@@ -1,0 +1,96 @@
+"""The listener's stages, one at a time and over whole arrays, for training and for tests."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bittern.card import Features
+from bittern.native.boundary import Floats, as_floats, check, create, ffi, lib, pointer
+
+
+class Filterbank:
+    """The power in each band of each whole frame. Bands are even, unless `mel`."""
+
+    def __init__(
+        self,
+        rate_hz: int,
+        frame_size: int,
+        hop: int,
+        bands: int,
+        low_hz: float,
+        high_hz: float,
+        *,
+        mel: bool = False,
+    ) -> None:
+        shape = lib.BT_BANDS_MEL if mel else lib.BT_BANDS_EVEN
+        self.config: Any = ffi.new(
+            "bt_filterbank_config *", (rate_hz, frame_size, hop, bands, low_hz, high_hz, shape)
+        )
+        self._handle = create("filterbank", self.config)
+
+    def __call__(self, samples: ArrayLike) -> Floats:
+        audio = as_floats(samples, 1)
+        frames = max(0, (len(audio) - self.config.frame_size) // self.config.hop + 1)
+        power = np.empty((frames, self.config.bands), np.float32)
+        lib.bt_filterbank_run(self._handle, pointer(audio), frames, pointer(power))
+        return power
+
+
+def mel_filterbank(features: Features) -> Filterbank:
+    return Filterbank(
+        features.sample_rate_hz,
+        features.frame_size,
+        features.hop,
+        features.bands,
+        features.low_hz,
+        features.high_hz,
+        mel=True,
+    )
+
+
+class Envelope:
+    """The band's power in each hop, by its Hilbert envelope, from an eighth of a frame in."""
+
+    def __init__(
+        self, rate_hz: int, frame_size: int, hop: int, low_hz: float, high_hz: float
+    ) -> None:
+        config = ffi.new("bt_envelope_config *", (rate_hz, frame_size, hop, low_hz, high_hz))
+        self._handle = create("envelope", config)
+        self._frame_size, self._hop = frame_size, hop
+
+    def __call__(self, samples: ArrayLike) -> Floats:
+        audio = as_floats(samples, 1)
+        stride = self._frame_size // 4 * 3
+        frames = max(0, (len(audio) - self._frame_size) // stride + 1)
+        power = np.empty(frames * stride // self._hop, np.float32)
+        lib.bt_envelope_run(self._handle, pointer(audio), frames, pointer(power))
+        return power
+
+
+def resample(samples: ArrayLike, from_hz: int, to_hz: int) -> Floats:
+    audio = as_floats(samples, 1)
+    if from_hz == to_hz or not len(audio):
+        return audio
+    handle = create("resampler", from_hz, to_hz)
+    reach = lib.bt_resampler_reach(handle)
+    padded = np.pad(audio, reach, mode="edge")
+    resampled = np.empty(-(-len(audio) * to_hz // from_hz), np.float32)
+    lib.bt_resampler_run(handle, pointer(padded[reach:]), 0, len(resampled), pointer(resampled))
+    return resampled
+
+
+def decibels(power: ArrayLike) -> Floats:
+    values = np.ascontiguousarray(power, dtype=np.float32)
+    level_db = np.empty_like(values)
+    lib.bt_decibels(pointer(values), values.size, pointer(level_db))
+    return level_db
+
+
+def window_features(level_db: ArrayLike, window_frames: int) -> Floats:
+    """A model's input, from up to a window of log-mel frames."""
+    levels = as_floats(level_db, 2)
+    frames, bands = levels.shape
+    features = np.empty((window_frames, bands, lib.BT_FEATURE_PLANES), np.float32)
+    check(lib.bt_features(pointer(levels), frames, window_frames, bands, pointer(features)))
+    return features

@@ -1,0 +1,1 @@
+"""Where the core's events go."""

@@ -1,0 +1,168 @@
+"""Settings joined to their models: everything on which a station's results depend."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from bittern import __version__
+from bittern.config import Classifier, Condition, Detector, EnergyDetector, Settings
+from bittern.errors import AudioError, BitternError, suggest
+from bittern.events import AudioFormat
+from bittern.model import Model, load_model
+from bittern.native import ClassifierPlan, DetectorPlan, Listener
+
+# A band that the audio holds less of than this is too thin to analyse.
+_NARROWEST_BAND_HZ = 1
+
+
+class Setup:
+    def __init__(self, settings: Settings, models: Mapping[str, Model]) -> None:
+        """`models` has one for each classifier, by the classifier's name."""
+        self.settings = settings
+        self.models = dict(models)
+        for number, rule in enumerate(settings.triggers, start=1):
+            self._check_labels(number, rule.when)
+
+        # Where a model's file lies changes nothing, so it is known by its content.
+        by_content = {
+            name: replace(classifier, model=models[name].sha256)
+            for name, classifier in settings.classifiers.items()
+        }
+        described = msgspec.json.encode([__version__, replace(settings, classifiers=by_content)])
+        self.fingerprint = hashlib.sha256(described).hexdigest()[:12]
+
+    @classmethod
+    def load(cls, settings: Settings, folder: Path = Path(), model: str | None = None) -> "Setup":
+        """Loads the settings' models from `folder`, or else `model` in their place."""
+        classifiers = settings.classifiers
+        if model is None:
+            return cls(settings, {n: load_model(c.model, folder) for n, c in classifiers.items()})
+        if len(classifiers) > 1:
+            raise BitternError("--model cannot tell which of the settings' classifiers to replace.")
+        loaded = load_model(model)
+        name = next(iter(classifiers), loaded.card.name)
+        if name in settings.detectors:
+            name += "_model"
+        classifier = replace(classifiers.get(name, Classifier(model=model)), model=model)
+        return cls(replace(settings, classifiers={name: classifier}), {name: loaded})
+
+    def _check_labels(self, number: int, when: Condition) -> None:
+        known = {
+            label.label: None
+            for name, model in self.models.items()
+            if when.source in (None, name)
+            for label in model.card.labels
+        }
+        for label in when.labels:
+            if label not in known:
+                raise BitternError(
+                    f"Trigger {number} waits for '{label}', which is not a label of its model; "
+                    + suggest(label, known)
+                )
+
+    def warnings(self) -> Iterator[str]:
+        if not self.settings.detectors and not self.settings.classifiers:
+            yield "The settings have no detector or classifier, so nothing will be found."
+        position = self.settings.station.position
+        for model in self.models.values():
+            if not (place := model.card.place):
+                continue
+            trained = f"The model '{model.card.name}' was trained in {place.name}"
+            if position is None:
+                yield f"{trained}, and is not a survey tool for elsewhere."
+            elif (distance_km := place.distance_km(*position)) > place.radius_km:
+                yield (
+                    f"{trained}, {distance_km:,.0f} km from this station. It will miss or misname "
+                    "species from elsewhere: train a model on local clips with `bittern train`."
+                )
+
+    def band_warning(self, rate_hz: int) -> str | None:
+        """Says so, where audio at this rate lacks frequencies that are listened for."""
+        needs = {
+            f"detector '{name}'": detector.band_hz
+            for name, detector in self.settings.detectors.items()
+            if detector.band_hz
+        } | {
+            f"classifier '{name}'": (model.card.features.low_hz, model.card.features.high_hz)
+            for name, model in self.models.items()
+        }
+        lacking = [
+            f"{name} needs {low_hz:.0f}-{high_hz:.0f} Hz"
+            for name, (low_hz, high_hz) in needs.items()
+            if high_hz > rate_hz / 2
+        ]
+        if not lacking:
+            return None
+        return (
+            f"Audio at {rate_hz} Hz holds nothing above {rate_hz / 2:.0f} Hz, but "
+            f"{' and '.join(lacking)}; higher calls cannot be found."
+        )
+
+    def listener(self, audio: AudioFormat) -> Listener:
+        channel = self.settings.audio.analyse_channel
+        if channel is not None and channel > audio.channels:
+            raise AudioError(f"the settings analyse channel {channel}, but it has {audio.channels}")
+        detectors = [
+            plan
+            for name, detector in self.settings.detectors.items()
+            if (plan := self._plan_detector(name, detector, audio.rate_hz))
+        ]
+        gates = {plan.name: place for place, plan in enumerate(detectors)}
+        classifiers = [self._plan_classifier(name, gates) for name in self.settings.classifiers]
+        return Listener(audio, channel, detectors, classifiers)
+
+    def _score_conditions(self, source: str) -> list[tuple[tuple[str, ...], float]]:
+        """The labels and least score of each rule that looks at this source's scores."""
+        return [
+            (rule.when.labels, rule.when.min_score)
+            for rule in self.settings.triggers
+            if rule.when.min_score is not None and rule.when.source in (None, source)
+        ]
+
+    def _plan_detector(self, name: str, detector: Detector, rate_hz: int) -> DetectorPlan | None:
+        low_hz, high_hz = detector.band_hz or (0, math.inf)
+        high_hz = min(high_hz, rate_hz / 2)
+        width_hz = high_hz - low_hz
+        if width_hz < _NARROWEST_BAND_HZ:
+            return None
+        # How much noise flutters depends on bandwidth times smoothing. These defaults hold that
+        # product, so that a threshold means the same for whales as for bats.
+        if isinstance(detector, EnergyDetector):
+            resolution_hz = min(width_hz, detector.resolution_hz or 3 * math.sqrt(width_hz))
+            smoothing_s = min(1, 10 / resolution_hz)
+        else:
+            resolution_hz = width_hz
+            smoothing_s = min(1, max(0.002, 6 / width_hz))
+        if detector.smoothing_s is not None:
+            smoothing_s = detector.smoothing_s
+        rises = bool(self._score_conditions(name))
+        return DetectorPlan(name, detector, low_hz, high_hz, resolution_hz, smoothing_s, rises)
+
+    def _plan_classifier(self, name: str, gates: Mapping[str, int]) -> ClassifierPlan:
+        classifier, model = self.settings.classifiers[name], self.models[name]
+        card, conditions = model.card, self._score_conditions(name)
+        thresholds = {label.label: label.threshold for label in card.labels}
+        # A rule that asks for less than the card's threshold would otherwise never be told.
+        for labels, min_score in conditions:
+            for label in labels or thresholds:
+                if label in thresholds:
+                    thresholds[label] = min(thresholds[label], min_score)
+        if classifier.threshold is not None:
+            thresholds = dict.fromkeys(thresholds, classifier.threshold)
+
+        overlap = card.overlap if classifier.overlap is None else classifier.overlap
+        return ClassifierPlan(
+            name=name,
+            settings=classifier,
+            graph=model.graph,
+            features=card.features,
+            stride_frames=max(1, round(card.features.window_frames * (1 - overlap))),
+            labels=tuple(label.label for label in card.labels),
+            thresholds=tuple(thresholds[label.label] for label in card.labels),
+            gate=gates.get(classifier.gate or ""),
+            report_rises=bool(conditions),
+        )

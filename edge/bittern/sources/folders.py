@@ -1,0 +1,58 @@
+"""Finds the audio among the files and folders that a user names."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from bittern.errors import BitternError
+
+_READABLE = "aif aifc aiff au avr bwf caf flac htk mp2 mp3 nist oga ogg opus paf rf64 sd2 snd sph voc w64 wav wave"
+# Audio that libsndfile cannot read is found too, so that it is reported rather than passed over.
+_UNREADABLE = "aac m4a sud w4v wac wma wv"
+AUDIO_SUFFIXES = frozenset(f".{name}" for name in f"{_READABLE} {_UNREADABLE}".split())
+_SYSTEM_FOLDERS = frozenset(
+    {"__macosx", "$recycle.bin", "system volume information", "lost+found", "@eadir"}
+)
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name.casefold() in _SYSTEM_FOLDERS
+
+
+def find_audio(paths: Iterable[str]) -> list[str]:
+    """Each file once, spelt as it was given or found, with folders in the order of their names.
+
+    A folder that cannot be listed is included too, to fail by name when it is opened.
+    """
+    seen: set[str] = set()
+    found: list[str] = []
+    given = list(paths)
+    for path in given:
+        if not Path(path).exists():
+            raise BitternError(f"There is no file or folder '{path}'.")
+        found += _walk(path, seen)
+    if not found:
+        raise BitternError(f"There are no audio files in {', '.join(given)}.")
+    return found
+
+
+def _walk(path: str, seen: set[str]) -> Iterator[str]:
+    real = os.path.realpath(path)
+    if real in seen:
+        return
+    seen.add(real)
+    try:
+        with os.scandir(path) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+    except OSError:
+        yield path
+        return
+    for entry in entries:
+        wanted = entry.is_dir() or Path(entry.name).suffix.casefold() in AUDIO_SUFFIXES
+        if wanted and not is_hidden(entry.name):
+            yield from _walk(entry.path, seen)
+
+
+def printable(path: str) -> str:
+    """A path as text that can be stored and shown, even if its bytes are not UTF-8."""
+    return os.fsencode(path).decode(errors="backslashreplace")
