@@ -12,13 +12,15 @@ detectors:
   calls:
     type: energy              # measures each narrow band against its own noise floor
     band_hz: [1500, 12000]    # start lower, near 200, for owls, doves and bitterns
-    threshold_db: 4.6         # raise it for fewer, louder calls
+    threshold_db: 4.75        # keen: steady noise passes a few times a minute, and at 6 hardly ever
     hysteresis_db: 0.5
-    smoothing: 25ms
+    resolution_hz: 340        # the width of each band
+    smoothing: 20ms
+    min_duration: 15ms
     merge_gap: 30ms           # notes closer than this are one call
     broadband_rejection: 0.6  # discounts what lifts every band at once, such as rain
-    floor_percentile: 30
-    floor_rise_db_per_s: 3
+    floor_percentile: 25
+    floor_rise_db_per_s: 2
 
 classifiers:
   birds:

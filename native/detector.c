@@ -33,16 +33,22 @@ bt_status bt_detector_init(bt_detector *detector, const bt_detector_config *conf
 
     /* Finishing just short of the time for learning takes one frame more. */
     size_t frames = BT_MAX(detector->learning_frames + 1, BATCH_FRAMES);
-    size_t values = (frames * meter->rows_per_frame + detector->smoothing_rows) * meter->bands;
-    detector->power = calloc(values, sizeof(float));
-    detector->level_db = calloc(values, sizeof(float));
-    return detector->power && detector->level_db ? BT_OK : BT_NO_MEMORY;
+    size_t rows = frames * meter->rows_per_frame + detector->smoothing_rows;
+    detector->power = calloc(rows * meter->bands, sizeof(float));
+    detector->level_db = calloc(rows * meter->bands, sizeof(float));
+    detector->greatest_db = calloc(rows, sizeof(float));
+    detector->total_db = calloc(rows, sizeof(float));
+    bool allocated =
+        detector->power && detector->level_db && detector->greatest_db && detector->total_db;
+    return allocated ? BT_OK : BT_NO_MEMORY;
 }
 
 void bt_detector_release(bt_detector *detector) {
     bt_meter_release(&detector->meter);
     free(detector->power);
     free(detector->level_db);
+    free(detector->greatest_db);
+    free(detector->total_db);
 }
 
 static int64_t learning_end(const bt_detector *detector) {
@@ -64,18 +70,6 @@ size_t bt_detector_most_events(const bt_detector *detector, int64_t step) {
     return BT_MOST_EVENTS_PER_SPAN * frames * detector->meter.rows_per_frame;
 }
 
-/* The greatest height among the bands, less the part that they share. */
-static float score_row(const bt_detector *detector, const float *height_db, float *shared_db) {
-    int32_t bands = detector->meter.bands;
-    float greatest = height_db[0], sum = height_db[0];
-    for (int32_t band = 1; band < bands; band++) {
-        greatest = BT_MAX(greatest, height_db[band]);
-        sum += height_db[band];
-    }
-    *shared_db = detector->broadband_rejection * BT_MAX(sum, 0) / (float)bands;
-    return greatest - *shared_db;
-}
-
 /* A call's frequencies are those of the bands that pass the threshold and are within this of the
  * highest: further down, a loud call's leakage and chance peaks of noise would widen them. */
 #define EXTENT_DB 10.0f
@@ -94,6 +88,7 @@ static void judge(bt_detector *detector, int32_t rows, int64_t earliest, int64_t
                   bt_sink *sink) {
     const bt_meter *meter = &detector->meter;
     bt_segmenter *segmenter = &detector->segmenter;
+    float rejection_per_band = detector->broadband_rejection / (float)meter->bands;
     int32_t rows_after = detector->smoothing_rows - 1;
     int64_t origin = meter->row_origin + (int64_t)rows_after * meter->hop / 2;
     int64_t frame = (detector->next_row + rows_after) / meter->rows_per_frame;
@@ -105,8 +100,9 @@ static void judge(bt_detector *detector, int32_t rows, int64_t earliest, int64_t
             frame++;
             next_frames_row += meter->rows_per_frame;
         }
-        const float *height_db = detector->level_db + i * meter->bands;
-        float shared_db, score = score_row(detector, height_db, &shared_db);
+        /* The greatest height among the bands, less some of what they all share. */
+        float shared_db = rejection_per_band * BT_MAX(detector->total_db[i], 0);
+        float score = detector->greatest_db[i] - shared_db;
         if (bt_segmenter_skip(segmenter, score)) continue;
 
         int64_t start = origin + row * meter->hop, frame_end = bt_meter_frame_end(meter, frame);
@@ -118,7 +114,7 @@ static void judge(bt_detector *detector, int32_t rows, int64_t earliest, int64_t
             .score = score,
         };
         float least_db = BT_CLAMP(segmenter->threshold, score - EXTENT_DB, score) + shared_db;
-        find_extent(meter, height_db, least_db - 0.001f, &span);
+        find_extent(meter, detector->level_db + i * meter->bands, least_db - 0.001f, &span);
         bt_segmenter_observe(segmenter, &span, sink);
     }
     detector->next_row += rows;
@@ -147,6 +143,8 @@ static void analyse(bt_detector *detector, const bt_tape *tape, int32_t frames, 
     if (!detector->floor_is_known) bt_floor_learn(&detector->floor, detector->level_db, rows);
     detector->floor_is_known = true;
     bt_floor_subtract(&detector->floor, detector->level_db, rows);
+    tape->kernels->reduce_rows(detector->level_db, rows, meter->bands, detector->greatest_db,
+                               detector->total_db);
     judge(detector, rows, earliest, tape->end, sink);
 }
 

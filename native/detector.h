@@ -16,6 +16,7 @@ typedef struct {
     float *power; /* rows that later rows will still be averaged with */
     int32_t power_rows;
     float *level_db;
+    float *greatest_db, *total_db; /* of each row's heights above the floor */
     int64_t next_frame, next_row;
     bool floor_is_known;
 } bt_detector;

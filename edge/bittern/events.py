@@ -16,6 +16,8 @@ Samples: TypeAlias = NDArray[np.int16 | np.int32 | np.float32]
 
 Encoding: TypeAlias = Literal["int16", "int24", "int32", "float32"]
 
+Voice: TypeAlias = tuple[str, int, str]  # source, channel and label
+
 
 class AudioFormat(Struct, frozen=True):
     rate_hz: int
@@ -77,7 +79,7 @@ class Sound(Message, frozen=True):
     high_hz: float
 
     @property
-    def voice(self) -> tuple[str, int, str]:
+    def voice(self) -> Voice:
         """Equal for the events of one call. A voice makes one call at a time."""
         return self.source, self.channel, self.label
 
@@ -104,7 +106,7 @@ class Trigger(Message, frozen=True):
 class ClipStart(Message, frozen=True):
     rule: int
     start: int
-    cause: Onset | Rise
+    cause: Sound  # the first call in it
 
 
 class ClipAudio(Message, frozen=True):

@@ -62,7 +62,10 @@ def _read_card(text: bytes, origin: str) -> Card:
     version = msgspec.json.decode(text, type=_Versioned).version
     if version != CARD_VERSION:
         raise BitternError(f"{origin} has a card of version {version}; upgrade Bittern to use it.")
-    return msgspec.json.decode(text, type=Card)
+    card = msgspec.json.decode(text, type=Card)
+    if len({label.label for label in card.labels}) < len(card.labels):
+        raise BitternError(f"{origin} cannot be used as a model: its card names a label twice.")
+    return card
 
 
 def load_model(name: str, folder: Path = Path()) -> Model:

@@ -15,6 +15,7 @@ const bt_kernels KERNELS = {
     .to_float = to_float,
     .moving_mean = moving_mean,
     .decibels = decibels,
+    .reduce_rows = reduce_rows,
     .features = features,
     .quantize = quantize,
 };

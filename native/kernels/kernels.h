@@ -56,6 +56,9 @@ struct bt_kernels {
     void (*moving_mean)(const float *values, size_t count, size_t stride, int32_t terms,
                         float *means);
     void (*decibels)(const float *power, size_t count, float *level_db);
+    /* The greatest value and the sum of each row. */
+    void (*reduce_rows)(const float *values, int32_t rows, int32_t width, float *greatest,
+                        float *sums);
     void (*features)(const float *level_db, int32_t frames, int32_t window_frames, int32_t bands,
                      float *features);
     void (*quantize)(const float *values, size_t count, float scale, int32_t zero_point,

@@ -43,6 +43,47 @@ static void decibels(const float *power, size_t count, float *level_db) {
     }
 }
 
+static void reduce_narrow_rows(const float *values, int32_t rows, int32_t width,
+                               float *restrict greatest, float *restrict sums) {
+    for (int32_t row = 0; row < rows; row++) greatest[row] = sums[row] = values[row * width];
+    for (int32_t i = 1; i < width; i++) {
+        for (int32_t row = 0; row < rows; row++) {
+            greatest[row] = BT_MAX(greatest[row], values[row * width + i]);
+            sums[row] += values[row * width + i];
+        }
+    }
+}
+
+static void reduce_rows(const float *values, int32_t rows, int32_t width, float *greatest,
+                        float *sums) {
+    if (width < LANES) {
+        reduce_narrow_rows(values, rows, width, greatest, sums);
+        return;
+    }
+    /* A row's last vector overlaps the one before, and the sum must not count those lanes twice. */
+    int32_t last = width - LANES;
+    vec fresh;
+    for (int lane = 0; lane < LANES; lane++) fresh[lane] = lane >= (LANES - width % LANES) % LANES;
+
+    for (int32_t first = 0; first < rows; first += LANES) {
+        int32_t count = BT_MIN(LANES, rows - first);
+        vec most[LANES], total[LANES];
+        for (int lane = 0; lane < LANES; lane++) {
+            const float *row = values + (first + BT_MIN(lane, count - 1)) * width;
+            most[lane] = load(row + last);
+            total[lane] = most[lane] * fresh;
+            for (int32_t i = 0; i < last; i += LANES) {
+                most[lane] = greater(most[lane], load(row + i));
+                total[lane] += load(row + i);
+            }
+        }
+        transpose(most);
+        for (int lane = 1; lane < LANES; lane++) most[0] = greater(most[0], most[lane]);
+        store_first(greatest + first, most[0], count);
+        store_first(sums + first, sum_each(total), count);
+    }
+}
+
 /* The lower median of LANES bands, by bisection: to 1/8192 of their range, with no sorting. */
 INLINE vec column_medians(const float *level_db, int32_t frames, size_t bands) {
     vec low = load(level_db), high = low;

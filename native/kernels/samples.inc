@@ -57,13 +57,6 @@ static void resample(const bt_resampler *resampler, const float *samples, int32_
         for (int32_t k = 0; k < taps; k += LANES)
             for (int lane = 0; lane < LANES; lane++)
                 sums[lane] += load(inputs[lane] + k) * load(filters[lane] + k);
-
-        transpose(sums);
-        vec total = sums[0];
-        for (int lane = 1; lane < LANES; lane++) total += sums[lane];
-        if (outputs == LANES)
-            store(resampled + first, total);
-        else
-            for (size_t lane = 0; lane < outputs; lane++) resampled[first + lane] = total[lane];
+        store_first(resampled + first, sum_each(sums), outputs);
     }
 }

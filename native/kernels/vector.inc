@@ -59,3 +59,17 @@ INLINE void store_interleaved(float *to, vec a, vec b) {
     store(to + LANES, SHUFFLE(a, b, 4, 12, 5, 13, 6, 14, 7, 15));
 #endif
 }
+
+/* Lane i of the result is the sum of rows[i]. Spoils `rows`. */
+INLINE vec sum_each(vec rows[LANES]) {
+    transpose(rows);
+    for (int lane = 1; lane < LANES; lane++) rows[0] += rows[lane];
+    return rows[0];
+}
+
+INLINE void store_first(float *to, vec value, size_t count) {
+    if (count == LANES)
+        store(to, value);
+    else
+        for (size_t lane = 0; lane < count; lane++) to[lane] = value[lane];
+}

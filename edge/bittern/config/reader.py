@@ -1,7 +1,7 @@
 """Reads YAML into the schema, so that every mistake is reported with its line.
 
 It works on YAML's nodes, whose values are still text, and lets the schema say what each means.
-A plain load would lose the lines, and turn a station named `007` into 7 and a label `no` into False.
+A plain load would lose the lines, and read a station named `007` as 7 and a label `no` as False.
 """
 
 from functools import cache

@@ -1,9 +1,15 @@
 """Decides which audio one rule keeps.
 
 A recording runs from `before` ahead of the call that fired the rule until `after` past the last
-matching call. It is cut into clips only at the maximum length and at gaps. Sounds are reported
-up to `lag` samples late, so audio is let out only once it is sure to belong.
+matching call. It is cut into clips only at the maximum length and at gaps. Sounds are reported up
+to `lag` samples late, and from several voices out of order, so audio is let out only once no later
+report can change what becomes of it.
 """
+
+from collections import deque
+from operator import attrgetter
+
+from msgspec import Struct
 
 from bittern.config import AudioAction
 from bittern.core.ring import Ring
@@ -14,12 +20,29 @@ from bittern.events import (
     ClipStart,
     Detection,
     Event,
-    Onset,
-    Rise,
+    Sound,
+    Voice,
 )
 
 # Keeps a WAV file under 2 GiB, past which some programs misread its sizes.
 _MOST_SAMPLES_IN_A_CLIP = 500_000_000
+
+
+class _Recording(Struct):
+    start: int
+    until: int  # for the calls that have ended
+    cause: Sound
+    ongoing: dict[Voice, Sound] = {}
+    ended: list[Sound] = []
+
+    def absorb(self, later: "_Recording") -> None:
+        self.start, self.until = min(self.start, later.start), max(self.until, later.until)
+        self.ongoing |= later.ongoing
+        self.ended += later.ended
+
+    def calls_since(self, position: int) -> list[Sound]:
+        self.ended = [call for call in self.ended if call.end > position]
+        return [*self.ended, *self.ongoing.values()]
 
 
 class ClipCutter:
@@ -32,81 +55,68 @@ class ClipCutter:
             audio.samples(action.max_length_s), _MOST_SAMPLES_IN_A_CLIP // audio.channels
         )
         #: No sound still to be reported can want audio from further back than this.
-        self.reach = 2 * lag + self._before
+        self.reach = lag + self._before
 
-        self._cause: Onset | Rise | None = None  # set while recording
-        self._calls: dict[tuple[str, int, str], Onset | Rise] = {}  # matching, and not yet ended
-        self._wanted_until = 0
+        # In order. Only the first is being written, and only the last can have ongoing calls.
+        self._recordings: deque[_Recording] = deque()
         self._written_until = 0
         self._clip_start: int | None = None
-        self._best_scores: dict[str, float] = {}
 
-    def observe(self, sound: Onset | Rise, fired: bool, events: list[Event]) -> None:
-        """A matching call prolongs a recording whether or not it fires the rule."""
-        heard_at = (
-            sound.start if isinstance(sound, Onset) else max(sound.start, sound.end - self._lag)
-        )
-        wanted_from = heard_at - self._before if fired else heard_at
-        if self._cause is None or not (self._calls or wanted_from <= self._wanted_until):
-            if not fired:
-                return
-            self._finish(events)
-            self._written_until = max(self._written_until, wanted_from)
-        if fired:
-            self._cause = sound
-        self._calls[sound.voice] = sound
-        self._note(sound)
+    def observe(self, sound: Sound, fired: bool) -> None:
+        """Takes every sound that matches. One that does not fire can still prolong a recording."""
+        recordings = self._recordings
+        if isinstance(sound, Detection):
+            if recordings and sound.voice in recordings[-1].ongoing:
+                del recordings[-1].ongoing[sound.voice]
+                recordings[-1].until = max(recordings[-1].until, sound.end + self._after)
+                recordings[-1].ended.append(sound)
+            return
 
-    def observe_end(self, sound: Detection) -> None:
-        if self._calls.pop(sound.voice, None):
-            self._wanted_until = max(self._wanted_until, sound.end + self._after)
-            self._note(sound)
+        # A long call may meet the rule only when its start has left the ring.
+        start = max(sound.start, sound.known_at - self._lag) - (self._before if fired else 0)
+        joined = _Recording(start, sound.end, sound, {sound.voice: sound})
+        wanted = fired
+        while recordings and (recordings[-1].ongoing or recordings[-1].until >= start):
+            recordings[-1].absorb(joined)
+            joined, wanted = recordings.pop(), True
+        if wanted:
+            recordings.append(joined)
 
     def advance(self, now: int, events: list[Event]) -> None:
         """Every sound known by `now` has been observed."""
-        if self._cause is None:
-            return
-        sure_until = self._wanted_until
-        if self._calls:
-            sure_until = max(sure_until, now - self._lag + self._after)
-        self._write(min(now, sure_until), events)
-        if not self._calls and now - self.reach > self._wanted_until:
-            self._finish(events)
+        settled = now - self.reach
+        while self._recordings and (recording := self._recordings[0]).start <= settled:
+            # An ongoing call would have been reported as over if it had ended before this.
+            ongoing_until = now - self._lag + self._after if recording.ongoing else 0
+            self._write(recording, min(now, max(recording.until, ongoing_until)), events)
+            if recording.ongoing or recording.until >= settled:
+                return
+            self._close(self._recordings.popleft(), "quiet", events)
 
     def interrupt(self, now: int, resume_at: int, cause: str, events: list[Event]) -> None:
         """The audio stops, and every call has ended. What is still wanted goes on afterwards."""
-        self._write(min(now, self._wanted_until), events)
-        self._close(cause if self._wanted_until > now else "quiet", events)
+        for recording in self._recordings:
+            self._write(recording, min(now, recording.until), events)
+            self._close(recording, cause if recording.until > now else "quiet", events)
+        self._recordings = deque(each for each in self._recordings if each.until > resume_at)
         self._written_until = resume_at
-        if self._wanted_until <= resume_at:
-            self._finish(events)
 
-    def _note(self, sound: Onset | Rise | Detection) -> None:
-        if sound.label:
-            self._best_scores[sound.label] = max(sound.score, self._best_scores.get(sound.label, 0))
-
-    def _write(self, until: int, events: list[Event]) -> None:
-        while self._cause is not None and self._written_until < until:
-            start = self._written_until
+    def _write(self, recording: _Recording, until: int, events: list[Event]) -> None:
+        while (start := max(self._written_until, recording.start)) < until:
             if self._clip_start is not None and start - self._clip_start == self._max_length:
-                self._close("max_length", events)
+                self._close(recording, "max_length", events)
             if self._clip_start is None:
                 self._clip_start = start
-                events.append(ClipStart(self._rule, start, self._cause))
+                calls = recording.calls_since(start)
+                cause = min(calls, key=attrgetter("start"), default=recording.cause)
+                events.append(ClipStart(self._rule, start, cause))
             self._written_until = min(until, self._clip_start + self._max_length)
             events.append(ClipAudio(self._rule, self._ring.read(start, self._written_until)))
 
-    def _close(self, reason: str, events: list[Event]) -> None:
+    def _close(self, recording: _Recording, reason: str, events: list[Event]) -> None:
         if self._clip_start is None:
             return
-        labels = tuple(sorted(self._best_scores, key=self._best_scores.__getitem__, reverse=True))
-        events.append(ClipEnd(self._rule, self._clip_start, self._written_until, reason, labels))
-        self._clip_start = None
-        self._best_scores = {}
-        for call in self._calls.values():
-            self._note(call)
-
-    def _finish(self, events: list[Event]) -> None:
-        self._write(self._wanted_until, events)
-        self._close("quiet", events)
-        self._cause = None
+        start, end, self._clip_start = self._clip_start, self._written_until, None
+        calls = sorted(recording.calls_since(start), key=attrgetter("score"), reverse=True)
+        labels = dict.fromkeys(call.label for call in calls if call.label and call.start < end)
+        events.append(ClipEnd(self._rule, start, end, reason, tuple(labels)))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from bittern.config import Rule
-from bittern.events import Detection, Onset, Sound
+from bittern.events import Detection, Onset, Sound, Voice
 
 _NS_PER_S = 1_000_000_000
 
@@ -16,7 +16,7 @@ class RuleMemory(Struct):
 
     cooling_until_ns: float = -math.inf
     # When each voice's last few matching calls ended.
-    call_ends_ns: dict[tuple[str, int, str], list[int]] = {}
+    call_ends_ns: dict[Voice, list[int]] = {}
 
 
 class RuleClock(Struct, frozen=True):
@@ -40,7 +40,7 @@ class RuleJudge:
         self._within_ns = round((rule.when.within_s or 0) * _NS_PER_S)
         self._cooldown_ns = round(rule.cooldown_s * _NS_PER_S)
         self._rate_hz, self._origin_ns, self._memory = rate_hz, origin_ns, memory
-        self._judged: set[tuple[str, int, str]] = set()
+        self._judged: set[Voice] = set()
 
     def matches(self, sound: Sound) -> bool:
         return (

@@ -10,7 +10,6 @@ from bittern.events import (
     Audio,
     AudioFormat,
     ClockAnchor,
-    Detection,
     End,
     Event,
     Gap,
@@ -87,14 +86,12 @@ class Station:
         for number, judge in enumerate(self._judges, start=1):
             if not judge.matches(sound):
                 continue
-            fired, cutter = judge.fires(sound), self._cutters.get(number)
-            if isinstance(sound, Onset | Rise):
-                if fired:
-                    events.append(Trigger(number, sound))
-                if cutter:
-                    cutter.observe(sound, fired, events)
-            elif cutter and isinstance(sound, Detection):
-                cutter.observe_end(sound)
+            fired = judge.fires(sound)
+            if fired:
+                assert isinstance(sound, Onset | Rise)
+                events.append(Trigger(number, sound))
+            if cutter := self._cutters.get(number):
+                cutter.observe(sound, fired)
 
     def _tick_until(self, position: int, events: list[Event]) -> None:
         while self._next_tick <= position:

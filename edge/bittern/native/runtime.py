@@ -21,6 +21,7 @@ from bittern.native.boundary import (
     pointer,
 )
 from bittern.native.stages import mel_filterbank
+from bittern.quiet import silenced
 
 # LiteRT's C interface has changed between releases, and a mismatch would crash rather than fail.
 TESTED_SERIES = ("2.2", "2.3", "2.4")
@@ -41,7 +42,9 @@ def runtime_path() -> Path:
 
 class Graph:
     def __init__(self, flatbuffer: bytes) -> None:
-        self.handle: Any = create("model", os.fsencode(runtime_path()), flatbuffer, len(flatbuffer))
+        library = os.fsencode(runtime_path())
+        with silenced():
+            self.handle: Any = create("model", library, flatbuffer, len(flatbuffer))
         self._feature_count: int = lib.bt_model_feature_count(self.handle)
         self.label_count: int = lib.bt_model_label_count(self.handle)
 

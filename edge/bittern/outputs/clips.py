@@ -90,7 +90,7 @@ class ClipWriter:
         clip = self._open[end.rule]
         closing = {
             "Length": f"{(end.end - end.start) / self._stream.audio.rate_hz:.3f}",
-            "Species Auto ID": _guano_list(end.labels) or clip.fields["Species Auto ID"],
+            "Species Auto ID": _guano_list(end.labels),
             "Bittern|Ended By": end.reason,
         }
         clip.file.finish(clip.fields | closing)

@@ -177,8 +177,9 @@ class Log:
         """Shows this stream in place of others of the same file. True if there were others."""
         with self._database:
             changed = self._database.execute(
-                "UPDATE streams SET superseded = id != ?1 WHERE key = ?2 AND superseded = (id = ?1)",
-                (stream_id, key),
+                "UPDATE streams SET superseded = (id != :id) "
+                "WHERE key = :key AND superseded = (id = :id)",
+                {"id": stream_id, "key": key},
             )
         return changed.rowcount > 1
 

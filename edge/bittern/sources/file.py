@@ -1,6 +1,7 @@
 """One audio file as a source of inputs."""
 
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ _BLOCK_SAMPLES = 1 << 17
 # Audio between two runs of NaN that is shorter than this cannot be analysed, and joins the gap.
 _SHORTEST_STRETCH_S = 0.01
 _LARGEST_HEADER_BYTES = 64 * 1024
+_DATA_SIZE_TOO_LARGE = re.compile(r"^data : \d+ \(should be \d+\)", re.MULTILINE)
 
 # By libsndfile's subtype: the type to read, so that integers are not converted, and the encoding.
 _READING: dict[str, tuple[str, Encoding]] = {
@@ -71,10 +73,12 @@ class AudioFile:
         self.format = AudioFormat(self._file.samplerate, self._file.channels, encoding)
         self.frames: int = self._file.frames
         self.damage: str | None = None
+        # libsndfile reads the audio that such a file has, and mentions it only in its notes.
+        self.cut_short = bool(_DATA_SIZE_TOO_LARGE.search(self._file.extra_info))
         comment = self._file.comment
         if comment.startswith("GUANO|"):
             fields = guano.from_text(comment)
-        self.start = start_time(Path(path).name, fields, comment, zone)
+        self.start = start_time(Path(path).name, fields.get("Timestamp", ""), comment, zone)
         if problem := self._problem(size_bytes):
             self._file.close()
             raise AudioError(problem)

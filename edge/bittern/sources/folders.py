@@ -6,7 +6,10 @@ from pathlib import Path
 
 from bittern.errors import BitternError
 
-_READABLE = "aif aifc aiff au avr bwf caf flac htk mp2 mp3 nist oga ogg opus paf rf64 sd2 snd sph voc w64 wav wave"
+_READABLE = (
+    "8svx aif aifc aiff au avr bwf caf flac htk iff ircam mp1 mp2 mp3 mpc2k nist oga ogg opus paf "
+    "pvf rf64 sd2 sds sf snd sph svx voc w64 wav wave wavex wve xi"
+)
 # Audio that libsndfile cannot read is found too, so that it is reported rather than passed over.
 _UNREADABLE = "aac m4a sud w4v wac wma wv"
 AUDIO_SUFFIXES = frozenset(f".{name}" for name in f"{_READABLE} {_UNREADABLE}".split())

@@ -1,7 +1,7 @@
 """When a recording began, by its own account. A zone is never guessed."""
 
 import re
-from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime, timezone, tzinfo
 
 from bittern.config import parse_zone
@@ -14,10 +14,6 @@ _NAME = re.compile(
     r"(?:[_(]?(?P<zone>Z(?![a-z])|\+\d{4}(?!\d)|(?<=[_(])-\d{4}(?!\d)))?",
     re.IGNORECASE,
 )
-
-
-def _from_guano(fields: Mapping[str, str]) -> datetime:
-    return datetime.fromisoformat(fields.get("Timestamp", ""))
 
 
 def _from_comment(comment: str) -> datetime:
@@ -34,20 +30,20 @@ def _from_name(name: str) -> datetime:
     return datetime.fromisoformat(f"{match['day']}T{match['time']}.{match['ms'] or 0}{zone}")
 
 
-def start_time(
-    name: str, guano: Mapping[str, str], comment: str, zone: tzinfo | None
-) -> datetime | None:
-    """The time has a fixed offset from UTC, or none if neither the file nor `zone` gives one."""
+def start_time(name: str, timestamp: str, comment: str, zone: tzinfo | None) -> datetime | None:
+    """From GUANO's timestamp, the comment or the name, in that order.
+
+    The time has a fixed offset from UTC, or none if neither the file nor `zone` gives one.
+    """
     readings = []
-    for read in (
-        lambda: _from_guano(guano),
-        lambda: _from_comment(comment),
-        lambda: _from_name(name),
-    ):
-        try:
-            readings.append(read())
-        except ValueError:
-            continue
+    for read, text in [
+        (datetime.fromisoformat, timestamp),
+        (_from_comment, comment),
+        (_from_name, name),
+    ]:
+        with suppress(ValueError):
+            readings.append(read(text))
+    # A date far outside these is a fault, and sums on it could leave the calendar.
     readings = [time for time in readings if 1900 <= time.year < 2200]
     if not readings:
         return None
