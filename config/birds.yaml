@@ -12,7 +12,7 @@ detectors:
   calls:
     type: energy              # measures each narrow band against its own noise floor
     band_hz: [1500, 12000]    # start lower, near 200, for owls, doves and bitterns
-    threshold_db: 4.75        # keen: steady noise passes a few times a minute, and at 6 hardly ever
+    threshold_db: 4.55        # keen: steady noise passes ten times a minute, and at 6 hardly ever
     hysteresis_db: 0.5
     resolution_hz: 340        # the width of each band
     smoothing: 20ms

@@ -57,6 +57,7 @@ typedef struct {
     int32_t bands;
     double low_hz, high_hz;
     bt_band_shape shape;
+    int32_t padding; /* this many samples at the end of each frame count as zero */
 } bt_filterbank_config;
 
 typedef struct bt_filterbank bt_filterbank;

@@ -33,6 +33,7 @@ bt_status bt_filterbank_create(const bt_filterbank_config *config, bt_filterbank
     *created = NULL;
     if (!bt_is_band(config->low_hz, config->high_hz, config->rate_hz) ||
         !bt_is_frame_size(config->frame_size) || !bt_within(config->hop, 1, BT_MAX_FRAME_SIZE) ||
+        !bt_within(config->padding, 0, config->frame_size - 4) ||
         !bt_within(config->bands, 1, BT_MAX_BANDS) ||
         !bt_within(config->shape, BT_BANDS_EVEN, BT_BANDS_MEL))
         return BT_BAD_ARGUMENT;
@@ -53,11 +54,12 @@ bt_status bt_filterbank_create(const bt_filterbank_config *config, bt_filterbank
         return BT_NO_MEMORY;
     }
 
-    for (int32_t i = 0; i < size; i++)
-        bank->window[i] = (float)(0.5 - 0.5 * cos(2 * BT_PI * i / size));
+    int32_t length = size - config->padding;
+    for (int32_t i = 0; i < length; i++)
+        bank->window[i] = (float)(0.5 - 0.5 * cos(2 * BT_PI * i / length));
 
     /* Twice for the negative frequencies, and a quarter because the kernel's bins are doubled. */
-    double window_energy = 0.375 * size, scale = 2 / (4 * size * window_energy);
+    double window_energy = 0.375 * length, scale = 2 / (4 * size * window_energy);
     float *weights = bank->weights;
     for (int32_t i = 0; i < config->bands; i++) {
         bank->bands[i] = design_band(config, i, scale, weights);

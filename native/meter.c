@@ -1,7 +1,9 @@
 #include "meter.h"
 
-/* With fewer, neighbouring bands would hear the same bins. */
-#define LEAST_BINS_PER_BAND 1.8
+/* A window resolves this many bins in each band, at any rate, so that noise flutters alike. It may
+ * fall a little short where that halves the transform. */
+#define BINS_PER_BAND 2
+#define SHORTEST_WINDOW_SHARE 0.9
 /* A Hann window spreads a DC offset over the bins below this. */
 #define FIRST_BIN_ABOVE_DC 1.5
 /* How far the envelope's edges reach, to about 50 dB down. */
@@ -10,13 +12,16 @@
 static bt_status init_energy(bt_meter *meter, const bt_detector_config *config, int32_t rate_hz) {
     double width_hz = config->high_hz - config->low_hz;
     double resolution_hz = BT_CLAMP(config->resolution_hz, width_hz / BT_MAX_BANDS, width_hz);
-    double bin_hz = resolution_hz / LEAST_BINS_PER_BAND;
+    double bin_hz = resolution_hz / BINS_PER_BAND;
     /* A band that starts just above 0 Hz needs finer bins, to be told from a DC offset. */
     if (config->low_hz > 0)
         bin_hz = BT_CLAMP(config->low_hz / FIRST_BIN_ABOVE_DC, bin_hz / 8, bin_hz);
-    int32_t size = bt_power_of_two_from(rate_hz / bin_hz, BT_MIN_FRAME_SIZE, BT_MAX_FRAME_SIZE);
+    double wanted = rate_hz / bin_hz;
+    int32_t size =
+        bt_power_of_two_from(SHORTEST_WINDOW_SHARE * wanted, BT_MIN_FRAME_SIZE, BT_MAX_FRAME_SIZE);
+    int32_t hop = (int32_t)BT_CLAMP(round(wanted / 2), 4, size / 2);
 
-    double above_dc_hz = fmin(FIRST_BIN_ABOVE_DC * rate_hz / size, config->high_hz * 0.9);
+    double above_dc_hz = fmin(FIRST_BIN_ABOVE_DC * rate_hz / (2 * hop), config->high_hz * 0.9);
     double low_hz = fmax(config->low_hz, above_dc_hz);
     int32_t bands = (int32_t)BT_MAX(1, lround((config->high_hz - low_hz) / resolution_hz));
     *meter = (bt_meter){
@@ -24,13 +29,21 @@ static bt_status init_energy(bt_meter *meter, const bt_detector_config *config, 
         .low_hz = low_hz,
         .band_width_hz = (config->high_hz - low_hz) / bands,
         .frame_size = size,
-        .frame_stride = size / 2,
+        .frame_stride = hop,
         .rows_per_frame = 1,
-        .hop = size / 2,
-        .row_origin = size / 4,
+        .hop = hop,
+        .row_origin = hop / 2,
     };
-    bt_filterbank_config bank = {rate_hz,         size,         size / 2, bands, low_hz,
-                                 config->high_hz, BT_BANDS_EVEN};
+    bt_filterbank_config bank = {
+        .rate_hz = rate_hz,
+        .frame_size = size,
+        .hop = hop,
+        .bands = bands,
+        .low_hz = low_hz,
+        .high_hz = config->high_hz,
+        .shape = BT_BANDS_EVEN,
+        .padding = size - 2 * hop,
+    };
     return bt_filterbank_create(&bank, &meter->filterbank);
 }
 

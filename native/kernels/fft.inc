@@ -84,11 +84,15 @@ INLINE void transform_real(const bt_fft *fft, const float *samples, size_t hop, 
     transform(fft);
 }
 
-/* Twice the real frames' bin, which may be from 0 to fft.points. */
-INLINE cvec real_bin(bt_fft fft, int32_t bin) {
+typedef struct {
+    cvec even, odd;
+} real_halves;
+
+/* Twice the transforms of the real frames' even and odd samples, at a bin below fft.points. Their
+ * sum is that bin of the frames, and their difference the conjugate of bin fft.points - bin. */
+INLINE real_halves halves_at(bt_fft fft, size_t bin) {
     const cvec *data = fft.data;
-    int32_t wrap = fft.points - 1;
-    cvec a = data[fft.reversed[bin & wrap]], b = data[fft.reversed[-bin & wrap]];
+    cvec a = data[fft.reversed[bin]], b = data[fft.reversed[-bin & (fft.points - 1)]];
     cvec even = {a.re + b.re, a.im - b.im}, odd = {a.im + b.im, b.re - a.re};
-    return add(even, rotate(odd, fft.twiddles[bin]));
+    return (real_halves){even, rotate(odd, fft.twiddles[bin])};
 }

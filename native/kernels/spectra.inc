@@ -21,8 +21,13 @@ static void filterbank(bt_filterbank *bank, const float *samples, int32_t frames
 
     vec *bin_power = bank->bin_power;
     int32_t end_bin = bands[band_count - 1].first_bin + bands[band_count - 1].bins;
-    for (int32_t bin = bands[0].first_bin; bin < end_bin; bin++)
-        bin_power[bin] = squared_magnitude(real_bin(fft, bin));
+    size_t last_pair = BT_MIN(end_bin, fft.points / 2);
+    for (size_t bin = BT_MIN(bands[0].first_bin, fft.points + 1 - end_bin); bin <= last_pair;
+         bin++) {
+        real_halves halves = halves_at(fft, bin);
+        bin_power[bin] = squared_magnitude(add(halves.even, halves.odd));
+        bin_power[fft.points - bin] = squared_magnitude(subtract(halves.even, halves.odd));
+    }
 
     const float *weight = bank->weights;
     for (int32_t first = 0; first < band_count; first += LANES) {
@@ -51,7 +56,8 @@ static void envelope(bt_envelope *envelope, const float *samples, int32_t frames
     cvec *analytic = inverse.data;
     const float *gains = envelope->gains;
     for (int32_t k = 0; k < band.bins; k++) {
-        cvec bin = real_bin(forward, band.first_bin + k);
+        real_halves halves = halves_at(forward, band.first_bin + k);
+        cvec bin = add(halves.even, halves.odd);
         analytic[k] = (cvec){bin.re * gains[k], bin.im * -gains[k]};
     }
     memset(analytic + band.bins, 0, (inverse.points - band.bins) * sizeof *analytic);

@@ -67,7 +67,7 @@ static const float thresholds[] = {0.5f, 0.5f};
 
 static bt_classifier_config tone_classifier(bt_model *model) {
     return (bt_classifier_config){model,
-                                  {16000, 256, 160, 16, 100, 7000, BT_BANDS_MEL},
+                                  {16000, 256, 160, 16, 100, 7000, BT_BANDS_MEL, 0},
                                   50,
                                   50,
                                   thresholds,

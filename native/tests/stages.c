@@ -27,8 +27,8 @@ static void filterbank_matches_a_direct_transform(int size) {
 
     /* Bins are 100 Hz apart, and each band is one of them. */
     int rate_hz = size * 100, first_bin = size / 2 - BANDS;
-    bt_filterbank_config config = {rate_hz,          size,         HOP, BANDS, first_bin * 100 - 50,
-                                   rate_hz / 2 - 50, BT_BANDS_EVEN};
+    bt_filterbank_config config = {
+        rate_hz, size, HOP, BANDS, first_bin * 100 - 50, rate_hz / 2 - 50, BT_BANDS_EVEN, 0};
     bt_filterbank *bank;
     CHECK(bt_filterbank_create(&config, &bank) == BT_OK);
     bt_filterbank_run(bank, samples, FRAMES, power);
@@ -130,9 +130,12 @@ static void quantizing_rounds_and_clamps(void) {
 
 static void bad_arguments_are_refused(void) {
     const bt_filterbank_config banks[] = {
-        {999, 256, 128, 8, 0, 400, BT_BANDS_MEL},   {8000, 255, 128, 8, 0, 400, BT_BANDS_MEL},
-        {8000, 256, 0, 8, 0, 400, BT_BANDS_MEL},    {8000, 256, 128, 257, 0, 400, BT_BANDS_MEL},
-        {8000, 256, 128, 8, 0, 4001, BT_BANDS_MEL}, {8000, 256, 128, 8, NAN, 400, BT_BANDS_MEL},
+        {999, 256, 128, 8, 0, 400, BT_BANDS_MEL, 0},
+        {8000, 255, 128, 8, 0, 400, BT_BANDS_MEL, 0},
+        {8000, 256, 0, 8, 0, 400, BT_BANDS_MEL, 0},
+        {8000, 256, 128, 257, 0, 400, BT_BANDS_MEL, 0},
+        {8000, 256, 128, 8, 0, 4001, BT_BANDS_MEL, 0},
+        {8000, 256, 128, 8, NAN, 400, BT_BANDS_MEL, 0},
     };
     for (size_t i = 0; i < sizeof banks / sizeof *banks; i++) {
         bt_filterbank *bank;

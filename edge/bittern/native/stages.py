@@ -22,10 +22,11 @@ class Filterbank:
         high_hz: float,
         *,
         mel: bool = False,
+        padding: int = 0,
     ) -> None:
         shape = lib.BT_BANDS_MEL if mel else lib.BT_BANDS_EVEN
         self.config: Any = ffi.new(
-            "bt_filterbank_config *", (rate_hz, frame_size, hop, bands, low_hz, high_hz, shape)
+            "bt_filterbank_config *", (rate_hz, frame_size, hop, bands, low_hz, high_hz, shape, padding)
         )
         self._handle = create("filterbank", self.config)
 
