@@ -65,6 +65,10 @@ typedef struct bt_filterbank bt_filterbank;
 bt_status bt_filterbank_create(const bt_filterbank_config *config, bt_filterbank **created);
 void bt_filterbank_destroy(bt_filterbank *filterbank);
 
+/* How many of the bands, from the lowest, are whole in audio that was resampled from `from_hz`.
+ * At least one. */
+int32_t bt_filterbank_heard_bands(const bt_filterbank *filterbank, int32_t from_hz);
+
 /* Reads (frames - 1) * hop + frame_size samples and writes power[frames][bands]. */
 void bt_filterbank_run(bt_filterbank *filterbank, const float *samples, size_t frames,
                        float *power);
@@ -110,9 +114,10 @@ void bt_decibels(const float *power, size_t count, float *level_db);
 /* Turns level_db[frames][bands] into features[window_frames][bands][BT_FEATURE_PLANES].
  * Plane 0 is the level less the mean of the bands' medians, which removes the gain. Plane 1 is the
  * level less its own band's median, which removes steady sound. Both are held to -40..56 dB.
- * Missing frames are padded with the medians. `bands` is a multiple of 8. */
+ * Missing frames are padded with the medians. Bands past `heard_bands` hold only what a resampler
+ * leaked, so they are left out of the mean and given as -40 and 0. `bands` is a multiple of 8. */
 bt_status bt_features(const float *level_db, int32_t frames, int32_t window_frames, int32_t bands,
-                      float *features);
+                      int32_t heard_bands, float *features);
 
 /* ---- Model: an int8 TFLite graph, run by LiteRT's C library -------------------------------- */
 

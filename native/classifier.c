@@ -48,6 +48,7 @@ bt_status bt_classifier_init(bt_classifier *classifier, const bt_classifier_conf
 
     size_t levels = (size_t)config->window_frames * config->mel.bands;
     classifier->reach = classifier->resampler ? bt_resampler_reach(classifier->resampler) : 0;
+    classifier->heard_bands = bt_filterbank_heard_bands(classifier->filterbank, rate_hz);
     classifier->labels = bt_model_label_count(config->model);
     classifier->segmenters = calloc(classifier->labels, sizeof(bt_segmenter));
     classifier->resampled = calloc(frames_span(classifier, BATCH_FRAMES), sizeof(float));
@@ -58,6 +59,8 @@ bt_status bt_classifier_init(bt_classifier *classifier, const bt_classifier_conf
         !classifier->features || !classifier->scores)
         return BT_NO_MEMORY;
 
+    identity.low_hz = (float)fmin(config->mel.low_hz, rate_hz / 2.0);
+    identity.high_hz = (float)fmin(config->mel.high_hz, rate_hz / 2.0);
     for (size_t label = 0; label < classifier->labels; label++) {
         identity.label = (int32_t)label;
         bt_segmenter_init(&classifier->segmenters[label], &config->calls, rate_hz, identity);
@@ -142,8 +145,6 @@ static bt_status run_window(bt_classifier *classifier, const bt_tape *tape, int6
         .start = frame_start(classifier, first),
         .end = BT_MIN(until, tape->end),
         .next_start = frame_start(classifier, classifier->next_window_frame),
-        .low_hz = (float)fmin(config->mel.low_hz, classifier->rate_hz / 2.0),
-        .high_hz = (float)fmin(config->mel.high_hz, classifier->rate_hz / 2.0),
     };
 
     bool wanted = !classifier->gate || bt_detector_may_have_heard(classifier->gate, span.start);
@@ -151,7 +152,7 @@ static bt_status run_window(bt_classifier *classifier, const bt_tape *tape, int6
         compute_frames(classifier, tape, first, end);
         bt_status status =
             bt_features(classifier->level_db, (int32_t)(end - first), config->window_frames,
-                        config->mel.bands, classifier->features);
+                        config->mel.bands, classifier->heard_bands, classifier->features);
         if (!status) status = bt_model_run(config->model, classifier->features, classifier->scores);
         if (status) return status;
     }

@@ -12,6 +12,7 @@ typedef struct {
     bt_resampler *resampler; /* NULL where the audio has the model's rate */
     int32_t reach;
     bt_filterbank *filterbank;
+    int32_t heard_bands;
     bt_segmenter *segmenters;
 
     float *resampled, *level_db, *features, *scores;

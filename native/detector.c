@@ -70,17 +70,41 @@ size_t bt_detector_most_events(const bt_detector *detector, int64_t step) {
     return BT_MOST_EVENTS_PER_SPAN * frames * detector->meter.rows_per_frame;
 }
 
-/* A call's frequencies are those of the bands that pass the threshold and are within this of the
- * highest: further down, a loud call's leakage and chance peaks of noise would widen them. */
-#define EXTENT_DB 10.0f
+/* A call's frequencies are those of the bands that came at least half as far above the threshold as
+ * its highest. The threshold alone would let chance peaks of noise widen them. */
+static void find_extent(const bt_detector *detector, bt_event *call) {
+    const bt_meter *meter = &detector->meter;
+    const float *peak_db = detector->call_peak_db;
+    float highest_db = peak_db[0];
+    for (int32_t band = 1; band < meter->bands; band++)
+        highest_db = BT_MAX(highest_db, peak_db[band]);
+    float least_db = BT_MIN(highest_db, (highest_db + detector->segmenter.threshold) / 2);
 
-static void find_extent(const bt_meter *meter, const float *height_db, float least_db,
-                        bt_span *span) {
     int32_t low = 0, high = meter->bands - 1;
-    while (low < high && height_db[low] < least_db) low++;
-    while (high > low && height_db[high] < least_db) high--;
-    span->low_hz = (float)(meter->low_hz + low * meter->band_width_hz);
-    span->high_hz = (float)(meter->low_hz + (high + 1) * meter->band_width_hz);
+    while (low < high && peak_db[low] < least_db) low++;
+    while (high > low && peak_db[high] < least_db) high--;
+    call->low_hz = (float)(meter->low_hz + low * meter->band_width_hz);
+    call->high_hz = (float)(meter->low_hz + (high + 1) * meter->band_width_hz);
+}
+
+/* Hands one row to the segmenter, and gives each event that follows its frequencies. */
+static void observe(bt_detector *restrict detector, const bt_span *span,
+                    const float *restrict height_db, bt_sink *sink) {
+    bt_segmenter *segmenter = &detector->segmenter;
+    bool new_call = !segmenter->open;
+    bt_event *event = sink->events + sink->count;
+    bt_segmenter_observe(segmenter, span, sink);
+    const bt_event *end = sink->events + sink->count;
+
+    if (event < end && event->kind == BT_END) {
+        find_extent(detector, event++);
+        new_call = true;
+    }
+    if (!segmenter->sounding) return;
+    if (new_call) memcpy(detector->call_peak_db, height_db, detector->meter.bands * sizeof(float));
+    for (int32_t band = 0; band < detector->meter.bands; band++)
+        detector->call_peak_db[band] = BT_MAX(detector->call_peak_db[band], height_db[band]);
+    if (event < end) find_extent(detector, event);
 }
 
 /* Judges smoothed rows, of which nothing is known before `earliest` or after `latest`. */
@@ -113,9 +137,7 @@ static void judge(bt_detector *detector, int32_t rows, int64_t earliest, int64_t
             .next_start = start + meter->hop,
             .score = score,
         };
-        float least_db = BT_CLAMP(segmenter->threshold, score - EXTENT_DB, score) + shared_db;
-        find_extent(meter, detector->level_db + i * meter->bands, least_db - 0.001f, &span);
-        bt_segmenter_observe(segmenter, &span, sink);
+        observe(detector, &span, detector->level_db + i * meter->bands, sink);
     }
     detector->next_row += rows;
 }
@@ -170,6 +192,7 @@ void bt_detector_finish(bt_detector *detector, const bt_tape *sealed, bt_sink *s
     if (rows > 0)
         analyse(detector, sealed, (int32_t)frames, (int32_t)(frames * rows_per_frame - rows), sink);
     detector->floor_is_known = floor_was_known;
+    if (detector->segmenter.open) find_extent(detector, &detector->segmenter.call);
     bt_segmenter_close(&detector->segmenter, sealed->end, sink);
 }
 

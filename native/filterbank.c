@@ -86,3 +86,12 @@ void bt_filterbank_run(bt_filterbank *bank, const float *samples, size_t frames,
                                   (int32_t)BT_MIN(lanes, frames - first),
                                   power + first * bank->config.bands);
 }
+
+int32_t bt_filterbank_heard_bands(const bt_filterbank *bank, int32_t from_hz) {
+    const bt_filterbank_config *config = &bank->config;
+    int32_t heard = config->bands, edges_past = config->shape == BT_BANDS_MEL;
+    while (from_hz < config->rate_hz && heard > 1 &&
+           edge_hz(config, heard + edges_past) > from_hz / 2.0)
+        heard--;
+    return heard;
+}

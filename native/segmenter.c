@@ -73,14 +73,10 @@ void bt_segmenter_observe(bt_segmenter *segmenter, const bt_span *span, bt_sink 
         segmenter->open = true;
         call->start = BT_MAX(span->start, segmenter->reported_until);
         call->score = -INFINITY;
-        call->low_hz = span->low_hz;
-        call->high_hz = span->high_hz;
     }
     bool rose = span->score > call->score;
     call->end = span->end;
     call->score = BT_MAX(call->score, span->score);
-    call->low_hz = BT_MIN(call->low_hz, span->low_hz);
-    call->high_hz = BT_MAX(call->high_hz, span->high_hz);
 
     if (segmenter->confirmed) {
         if (rose && segmenter->report_rises) emit(segmenter, BT_RISE, span->known_at, sink);

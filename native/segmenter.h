@@ -15,7 +15,7 @@ enum { BT_MOST_EVENTS_PER_SPAN = 2 };
 typedef struct {
     int64_t known_at, start, end;
     int64_t next_start; /* of the span that follows */
-    float score, low_hz, high_hz;
+    float score;
 } bt_span;
 
 typedef struct {
@@ -33,7 +33,8 @@ typedef struct {
 
 bool bt_call_config_is_valid(const bt_call_config *config);
 
-/* `identity` gives the source, channel and label of its events. Set the thresholds afterwards. */
+/* `identity` gives its events their source, channel, label and band. Set the thresholds afterwards.
+ */
 void bt_segmenter_init(bt_segmenter *segmenter, const bt_call_config *config, int32_t rate_hz,
                        bt_event identity);
 void bt_segmenter_reset(bt_segmenter *segmenter);

@@ -60,7 +60,7 @@ struct bt_kernels {
     void (*reduce_rows)(const float *values, int32_t rows, int32_t width, float *greatest,
                         float *sums);
     void (*features)(const float *level_db, int32_t frames, int32_t window_frames, int32_t bands,
-                     float *features);
+                     int32_t heard_bands, float *features);
     void (*quantize)(const float *values, size_t count, float scale, int32_t zero_point,
                      int8_t *quantized);
 };

@@ -84,7 +84,7 @@ static void reduce_rows(const float *values, int32_t rows, int32_t width, float 
     }
 }
 
-/* The lower median of LANES bands, by bisection: to 1/8192 of their range, with no sorting. */
+/* The lower median of LANES bands, by bisection: to 1/1024 of their range, with no sorting. */
 INLINE vec column_medians(const float *level_db, int32_t frames, size_t bands) {
     vec low = load(level_db), high = low;
     for (int32_t frame = 1; frame < frames; frame++) {
@@ -92,7 +92,7 @@ INLINE vec column_medians(const float *level_db, int32_t frames, size_t bands) {
         low = lesser(low, level);
         high = greater(high, level);
     }
-    for (int halving = 0; halving < 12; halving++) {
+    for (int halving = 0; halving < 9; halving++) {
         vec middle = (low + high) * 0.5f;
         ivec at_most = {0};
         for (int32_t frame = 0; frame < frames; frame++)
@@ -104,22 +104,28 @@ INLINE vec column_medians(const float *level_db, int32_t frames, size_t bands) {
     return (low + high) * 0.5f;
 }
 
-INLINE vec limit_feature(vec db) { return lesser(greater(db, splat(-40)), splat(56)); }
+#define LEAST_FEATURE_DB (-40.0f)
+
+INLINE vec limit_feature(vec db) { return lesser(greater(db, splat(LEAST_FEATURE_DB)), splat(56)); }
 
 static void features(const float *level_db, int32_t frames, int32_t window_frames, int32_t bands,
-                     float *features) {
+                     int32_t heard_bands, float *features) {
     float medians[BT_MAX_BANDS], overall = 0;
     for (int32_t band = 0; band < bands; band += LANES)
         store(medians + band, column_medians(level_db + band, frames, bands));
-    for (int32_t band = 0; band < bands; band++) overall += medians[band];
-    overall /= (float)bands;
+    for (int32_t band = 0; band < heard_bands; band++) overall += medians[band];
+    overall /= (float)heard_bands;
 
-    for (int32_t frame = 0; frame < window_frames; frame++) {
+    for (int32_t frame = 0; frame < window_frames; frame++, features += BT_FEATURE_PLANES * bands) {
         const float *row = frame < frames ? level_db + frame * bands : medians;
-        for (int32_t band = 0; band < bands; band += LANES, features += BT_FEATURE_PLANES * LANES) {
+        for (int32_t band = 0; band < heard_bands; band += LANES) {
             vec level = load(row + band);
-            store_interleaved(features, limit_feature(level - overall),
+            store_interleaved(features + BT_FEATURE_PLANES * band, limit_feature(level - overall),
                               limit_feature(level - load(medians + band)));
+        }
+        for (int32_t band = heard_bands; band < bands; band++) {
+            features[BT_FEATURE_PLANES * band] = LEAST_FEATURE_DB;
+            features[BT_FEATURE_PLANES * band + 1] = 0;
         }
     }
 }

@@ -92,14 +92,15 @@ static void features_are_levels_less_medians(void) {
     float level_db[FRAMES][BANDS], features[WINDOW][BANDS][2];
     for (int frame = 0; frame < FRAMES; frame++)
         for (int band = 0; band < BANDS; band++) level_db[frame][band] = band - 60 + offsets[frame];
-    CHECK(bt_features((float *)level_db, FRAMES, WINDOW, BANDS, (float *)features) == BT_OK);
+    CHECK(bt_features((float *)level_db, FRAMES, WINDOW, BANDS, BANDS, (float *)features) == BT_OK);
     for (int frame = 0; frame < WINDOW; frame++) {
         for (int band = 0; band < BANDS; band++) {
-            CHECK_NEAR(features[frame][band][0], fmin(56, offsets[frame] + band - 7.5), 0.02);
-            CHECK_NEAR(features[frame][band][1], fmin(56, offsets[frame]), 0.02);
+            CHECK_NEAR(features[frame][band][0], fmin(56, offsets[frame] + band - 7.5), 0.1);
+            CHECK_NEAR(features[frame][band][1], fmin(56, offsets[frame]), 0.1);
         }
     }
-    CHECK(bt_features((float *)level_db, FRAMES, WINDOW, 12, (float *)features) == BT_BAD_ARGUMENT);
+    CHECK(bt_features((float *)level_db, FRAMES, WINDOW, 12, 12, (float *)features) ==
+          BT_BAD_ARGUMENT);
 }
 
 static void rows_reduce_at_any_width(int width) {

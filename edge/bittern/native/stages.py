@@ -26,7 +26,8 @@ class Filterbank:
     ) -> None:
         shape = lib.BT_BANDS_MEL if mel else lib.BT_BANDS_EVEN
         self.config: Any = ffi.new(
-            "bt_filterbank_config *", (rate_hz, frame_size, hop, bands, low_hz, high_hz, shape, padding)
+            "bt_filterbank_config *",
+            (rate_hz, frame_size, hop, bands, low_hz, high_hz, shape, padding),
         )
         self._handle = create("filterbank", self.config)
 
@@ -36,6 +37,10 @@ class Filterbank:
         power = np.empty((frames, self.config.bands), np.float32)
         lib.bt_filterbank_run(self._handle, pointer(audio), frames, pointer(power))
         return power
+
+    def heard_bands(self, from_hz: int) -> int:
+        """How many bands are whole in audio that was resampled from this rate."""
+        return int(lib.bt_filterbank_heard_bands(self._handle, from_hz))
 
 
 def mel_filterbank(features: Features) -> Filterbank:
@@ -88,10 +93,13 @@ def decibels(power: ArrayLike) -> Floats:
     return level_db
 
 
-def window_features(level_db: ArrayLike, window_frames: int) -> Floats:
+def window_features(
+    level_db: ArrayLike, window_frames: int, heard_bands: int | None = None
+) -> Floats:
     """A model's input, from up to a window of log-mel frames."""
     levels = as_floats(level_db, 2)
     frames, bands = levels.shape
     features = np.empty((window_frames, bands, lib.BT_FEATURE_PLANES), np.float32)
-    check(lib.bt_features(pointer(levels), frames, window_frames, bands, pointer(features)))
+    shape = (frames, window_frames, bands, bands if heard_bands is None else heard_bands)
+    check(lib.bt_features(pointer(levels), *shape, pointer(features)))
     return features

@@ -1,0 +1,93 @@
+"""Builds and runs the C tests: as shipped, under sanitizers, and for a Raspberry Pi's processor."""
+
+import os
+import platform
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from bittern.native import instruction_set
+from bittern.native.runtime import runtime_path
+from scenes import TONE_GRAPH
+from tiers import by_tier, need, slow
+
+NATIVE = Path(__file__).parents[1] / "native"
+SANITIZERS = [
+    "-g",
+    "-O1",
+    "-fsanitize=address,undefined,float-cast-overflow",
+    "-fno-sanitize-recover=all",
+]
+CORTEX_A53 = """\
+processor : 0
+Features : fp asimd
+CPU implementer : 0x41
+CPU architecture: 8
+CPU part : 0xd03
+
+"""
+
+
+def run_c_tests(folder, compiler, flags, rounds, runtime, emulator=()):
+    program, model = folder / "tests", folder / "tones.tflite"
+    model.write_bytes(TONE_GRAPH)
+    shipped_flags = (NATIVE / "compile_flags.txt").read_text().split()
+    sources = sorted(NATIVE.rglob("*.c"))
+    subprocess.run(
+        [compiler, *shipped_flags, *flags, *sources, "-o", program, "-lm", "-ldl"], check=True
+    )
+    done = subprocess.run(
+        [*emulator, program, str(rounds), runtime, model], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()[-1]
+
+
+def test_as_shipped(tmp_path):
+    used = run_c_tests(
+        tmp_path, os.environ.get("CC", "cc"), [], by_tier(40, 300, 5000), runtime_path()
+    )
+    assert used == instruction_set()
+
+
+@slow
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_compiles_without_warnings(tmp_path, compiler):
+    strict = ["-Wall", "-Wextra", "-Wpedantic", "-Wvla", "-Werror"]
+    used = run_c_tests(tmp_path, need(shutil.which(compiler), compiler), strict, 40, runtime_path())
+    assert used == instruction_set()
+
+
+@slow
+@pytest.mark.parametrize("baseline_only", [False, True])
+def test_under_sanitizers(tmp_path, baseline_only):
+    flags = SANITIZERS + ["-DBT_BASELINE_ONLY"] * baseline_only
+    used = run_c_tests(
+        tmp_path, need(shutil.which("gcc"), "gcc"), flags, by_tier(0, 150, 2000), runtime_path()
+    )
+    assert used in (("sse2", "neon") if baseline_only else (instruction_set(),))
+
+
+@slow
+@pytest.mark.skipif(platform.machine() == "aarch64", reason="the other tests already run on ARM")
+def test_on_a_cortex_a53(tmp_path):
+    compiler = need(shutil.which("aarch64-linux-gnu-gcc"), "aarch64-linux-gnu-gcc")
+    qemu = need(shutil.which("qemu-aarch64"), "qemu-aarch64")
+    runtime = need(
+        os.environ.get("BITTERN_ARM_LITERT"), "libLiteRt.so for ARM, in BITTERN_ARM_LITERT"
+    )
+    # LiteRT chooses its kernels from /proc/cpuinfo, and crashes on the host's.
+    (tmp_path / "proc").mkdir()
+    (tmp_path / "proc/cpuinfo").write_text(CORTEX_A53)
+    (tmp_path / "lib").symlink_to("/usr/aarch64-linux-gnu/lib")
+    emulator = [qemu, "-cpu", "cortex-a53", "-L", tmp_path]
+    assert run_c_tests(tmp_path, compiler, [], by_tier(0, 30, 300), runtime, emulator) == "neon"
+
+
+@slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 build")
+def test_on_an_x86_without_avx(tmp_path):
+    emulator = [need(shutil.which("qemu-x86_64"), "qemu-x86_64"), "-cpu", "Nehalem"]
+    assert run_c_tests(tmp_path, "gcc", [], 5, runtime_path(), emulator) == "sse2"
