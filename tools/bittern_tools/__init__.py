@@ -1,0 +1,1 @@
+"""Desktop tools, and the command line."""

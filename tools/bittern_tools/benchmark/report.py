@@ -1,0 +1,90 @@
+"""`bittern benchmark`: every figure in docs/performance.md."""
+
+import platform
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import soundfile
+
+from bittern.config import load_settings
+from bittern.errors import BitternError
+from bittern.native import instruction_set
+from bittern.setup import Setup
+from bittern.sources.folders import find_audio
+from bittern_tools.benchmark import accuracy
+from bittern_tools.console import duration, say, write_table
+from bittern_tools.extras import require_extra
+
+_RATE_HZ = 44_100
+
+
+def run_benchmarks(data: Path, birdnet: Path | None, quick: bool) -> None:
+    require_extra("benchmark", "scipy")
+    birds, finch = data / "birds" / "test", data / "finch"
+    if not birds.is_dir() or not finch.is_dir():
+        raise BitternError(f"'{data}' must hold the folders birds/test and finch.")
+    setup = Setup.load(load_settings("birds")[0])
+    _report_accuracy(birds, finch, setup)
+    with TemporaryDirectory(prefix="bittern-") as scratch:
+        _report_speed(birds.parent, setup, Path(scratch), birdnet, quick)
+
+
+def _report_accuracy(birds: Path, finch: Path, setup: Setup) -> None:
+    touched, open_share = accuracy.bird_detector_shares(birds)
+    (model,) = setup.models.values()
+    scores = accuracy.model_scores(birds, model)
+    say("Accuracy")
+    write_table(
+        [
+            ("", "measured", "target"),
+            ("song preset, F1", f"{accuracy.song_f1(finch):.3f}", "0.98 or more"),
+            ("birds detector, calls touched", f"{touched:.1%}", "96% or more"),
+            ("birds detector, open on empty clips", f"{open_share:.1%}", "15% or less"),
+            (f"{model.card.name}, AUC", f"{scores.pop('auc'):.3f}", "0.92 or more"),
+            *((f"{model.card.name}, {name}", f"{score:.3f}", "") for name, score in scores.items()),
+        ]
+    )
+
+
+def _report_speed(
+    birds: Path, setup: Setup, scratch: Path, birdnet: Path | None, quick: bool
+) -> None:
+    from bittern_tools.benchmark import speed  # It needs the extra.
+
+    clips = [soundfile.read(path, dtype="int16")[0] for path in find_audio([str(birds)])]
+
+    def joined(seconds: int) -> Path:
+        return speed.write_joined(clips, _RATE_HZ, seconds, scratch / f"{seconds}.wav")
+
+    races = [
+        *speed.race_stages(np.concatenate(clips)[: 300 * _RATE_HZ], _RATE_HZ, setup),
+        *speed.race_replay(joined(2), joined(600 if quick else 3600), setup, birdnet),
+    ]
+    say(f"CPU time, on {platform.machine()} with {instruction_set()}")
+    rows = [
+        (
+            r.work,
+            r.baseline,
+            f"{r.ours:.3f}",
+            f"{r.theirs:.3f}",
+            r.unit,
+            f"{r.theirs / r.ours:.1f}x",
+            f"{r.target_ratio}x",
+        )
+        for r in races
+    ]
+    write_table([("", "baseline", "Bittern", "baseline", "", "ratio", "target"), *rows])
+    if not birdnet:
+        say("  BirdNET was not timed: name its model with --birdnet.")
+
+    say("Replay's peak memory")
+    write_table(
+        [
+            (
+                duration(seconds),
+                f"{speed.replay_command(joined(seconds), scratch / 'out').resident_mb:.1f} MB",
+            )
+            for seconds in (60, 1800 if quick else 36_000)
+        ]
+    )

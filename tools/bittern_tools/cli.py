@@ -1,0 +1,236 @@
+"""The `bittern` command. Each subcommand imports what it needs, so that none pays for the rest."""
+
+import os
+import shlex
+import signal
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bittern import __version__
+from bittern.errors import BitternError
+from bittern_tools import console
+
+if TYPE_CHECKING:
+    from bittern.card import Place
+
+SOME_FILES_FAILED = 1
+USER_MISTAKE = 2
+
+_audio = click.argument("audio", nargs=-1, required=True)
+_folder = click.Path(path_type=Path)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, message="bittern %(version)s")
+def bittern() -> None:
+    """An autonomous wildlife recorder. Start with `bittern demo`."""
+
+
+@bittern.command()
+@click.option(
+    "-o", "--output", type=_folder, default="bittern-demo", show_default=True, metavar="DIR"
+)
+def demo(output: Path) -> None:
+    """Run the station on a synthetic scene, and show what it finds."""
+    from bittern_tools.demo import run_demo
+
+    run_demo(output)
+
+
+@bittern.command()
+@click.argument("preset", default="birds")
+def init(preset: str) -> None:
+    """Print a commented settings file to start from. PRESET is birds (the default) or song."""
+    from bittern.config import preset_text
+
+    click.echo(preset_text(preset), nl=False)
+
+
+@bittern.command()
+@_audio
+@click.option(
+    "-c", "--config", default="birds", show_default=True, help="A settings file or a preset."
+)
+@click.option(
+    "--model", metavar="FILE", help="Use this model in place of the settings' classifier."
+)
+@click.option(
+    "-o",
+    "--output",
+    type=_folder,
+    required=True,
+    metavar="DIR",
+    help="The folder for the log and the clips.",
+)
+@click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(1, 256),
+    metavar="N",
+    help="Files to analyse at once.  [default: up to one for each core]",
+)
+@click.option(
+    "--timezone",
+    metavar="ZONE",
+    help="The zone of times that files give without one, such as Europe/Paris or UTC+1.",
+)
+def replay(
+    audio: tuple[str, ...],
+    config: str,
+    model: str | None,
+    output: Path,
+    jobs: int | None,
+    timezone: str | None,
+) -> None:
+    """Run the station over audio files and folders."""
+    from bittern.config import load_settings, with_timezone
+    from bittern.setup import Setup
+    from bittern_tools.replay.batch import replay_files
+
+    settings, folder = load_settings(config)
+    if timezone:
+        settings = with_timezone(settings, timezone)
+    began = time.perf_counter()
+    summary = replay_files(audio, Setup.load(settings, folder, model), output, jobs)
+    console.note(f"Took {console.duration(time.perf_counter() - began)}.")
+    summary.show(output)
+    if summary.failed:
+        sys.exit(SOME_FILES_FAILED)
+
+
+@bittern.command()
+@click.argument("folder", type=_folder, metavar="DIR")
+@click.option(
+    "--format", type=click.Choice(["csv"], case_sensitive=False), default="csv", expose_value=False
+)
+@click.option(
+    "--all",
+    "every_setup",
+    is_flag=True,
+    help="Add what other settings found in the same files, and a column that tells them apart.",
+)
+def detections(folder: Path, every_setup: bool) -> None:
+    """Print the log's detections as CSV."""
+    from bittern_tools.detections import write_detections
+
+    write_detections(folder, every_setup)
+
+
+@bittern.command()
+@_audio
+@click.option("--model", default="provence", show_default=True, metavar="FILE")
+def classify(audio: tuple[str, ...], model: str) -> None:
+    """Print each label's best score in each file, as CSV."""
+    from bittern.model import load_model
+    from bittern_tools.classify import write_scores
+
+    if not write_scores(audio, load_model(model)):
+        sys.exit(SOME_FILES_FAILED)
+
+
+@bittern.command()
+@click.argument("model", default="provence")
+def card(model: str) -> None:
+    """Print a model's card as JSON: its labels, how it was trained and how it scored."""
+    import msgspec
+
+    from bittern.model import load_model
+
+    click.echo(msgspec.json.format(msgspec.json.encode(load_model(model).card)))
+
+
+def _place(context: click.Context, _: click.Parameter, value: Any) -> "Place | None":
+    from bittern.card import Place
+
+    return Place(*value) if value else None
+
+
+@bittern.command()
+@click.argument("data", nargs=-1, required=True, type=_folder)
+@click.option(
+    "--background",
+    multiple=True,
+    metavar="AUDIO",
+    help="Sound that belongs to no class. May be repeated.",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=_folder,
+    required=True,
+    metavar="MODEL",
+    help="The .tflite file to write.",
+)
+@click.option(
+    "--test",
+    type=_folder,
+    metavar="DATA",
+    help="Labelled audio, not trained on, whose scores go in the card.",
+)
+@click.option(
+    "--steps",
+    type=click.IntRange(1, 1_000_000),
+    metavar="N",
+    help="Training steps.  [default: by the amount of data]",
+)
+@click.option("--seed", type=click.IntRange(0, 2**31), default=0, show_default=True, metavar="N")
+@click.option("--note", default="", help="Text for the card, such as whose recordings these are.")
+@click.option(
+    "--place",
+    type=(str, click.FloatRange(-90, 90), click.FloatRange(-180, 180), click.FloatRange(0)),
+    callback=_place,
+    metavar="NAME LAT LON KM",
+    help="Where the audio was recorded. A station further than KM from there is warned.",
+)
+def train(**options: Any) -> None:
+    """Train an int8 model on labelled folders."""
+    from bittern_tools.training.train import Request, train_model
+
+    if not train_model(Request(command=shlex.join(["bittern", *sys.argv[1:]]), **options)):
+        sys.exit(SOME_FILES_FAILED)
+
+
+@bittern.command()
+@click.argument("data", type=_folder)
+@click.option(
+    "--birdnet",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="BirdNET 2.4's FP32 model, to compare with.",
+)
+@click.option("--quick", is_flag=True, help="Use minutes of audio in place of hours.")
+def benchmark(data: Path, birdnet: Path | None, quick: bool) -> None:
+    """Measure speed, memory and accuracy beside their baselines.
+
+    DATA holds birds/test and finch, as docs/performance.md describes.
+    """
+    from bittern_tools.benchmark.report import run_benchmarks
+
+    run_benchmarks(data, birdnet, quick)
+
+
+def main() -> None:
+    # Nothing here multiplies large matrices, and starting BLAS's threads costs every process time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Being told to stop unwinds as Ctrl-C does, so that no worker or half-written clip is left.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(bittern.main(prog_name="bittern", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+    except click.ClickException as error:
+        console.note(f"Error: {error.format_message()}")
+    except BitternError as error:
+        console.note(f"Error: {error}")
+    except OSError as error:
+        console.note(
+            f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}."
+        )
+    except click.Abort:
+        console.note("Stopped.")
+        sys.exit(128 + signal.SIGINT)
+    sys.exit(USER_MISTAKE)

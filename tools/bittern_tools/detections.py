@@ -1,0 +1,129 @@
+"""The log's detections, as the table that users analyse."""
+
+import sqlite3
+from bisect import bisect_right
+from collections.abc import Iterator
+from datetime import UTC, datetime, tzinfo
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from bittern.card import Card
+from bittern.config import parse_zone
+from bittern.events import ClockAnchor
+from bittern.outputs.log import read_log
+from bittern_tools.console import cell, write_csv
+
+
+class Row(NamedTuple):
+    """One line of the table, as text."""
+
+    time_utc: str
+    file: str
+    start_s: str
+    end_s: str
+    channel: int
+    low_hz: int
+    high_hz: int
+    source: str
+    label: str
+    score: str
+    clip: str
+    station: str
+    time_local: str
+    common_name: str
+    scientific_name: str
+    settings: str
+
+
+_STREAMS = """
+    SELECT streams.id, file, sample_rate_hz, setup, station, timezone
+    FROM streams JOIN runs ON run = runs.id JOIN setups ON setup = fingerprint
+    WHERE ? OR NOT superseded ORDER BY file, streams.id
+"""
+# A detection's clip is the one that holds the most of it from its start on, or else the first
+# that holds any of it.
+_DETECTIONS = """
+    SELECT start_sample, end_sample, channel, low_hz, high_hz, source, label, score, coalesce(
+        (SELECT path FROM clips WHERE stream = :stream AND start_sample <= d.start_sample
+            AND end_sample BETWEEN d.start_sample + 1 AND d.start_sample + :longest
+            ORDER BY end_sample DESC LIMIT 1),
+        (SELECT path FROM clips WHERE stream = :stream AND start_sample < d.end_sample
+            AND end_sample BETWEEN d.start_sample + 1 AND d.end_sample + :longest
+            ORDER BY end_sample LIMIT 1),
+        '')
+    FROM detections AS d WHERE stream = :stream ORDER BY start_sample, source, label, channel
+"""
+
+
+class _Clock:
+    """The time of any sample of one stream."""
+
+    def __init__(
+        self, log: sqlite3.Connection, stream: int, rate_hz: int, zone: tzinfo | None
+    ) -> None:
+        rows = log.execute(
+            "SELECT sample, time FROM clock_anchors WHERE stream = ? ORDER BY sample", [stream]
+        )
+        self._anchors = [ClockAnchor(sample, datetime.fromisoformat(time)) for sample, time in rows]
+        self._samples = [anchor.sample for anchor in self._anchors]
+        self._rate_hz, self._zone = rate_hz, zone
+
+    def utc_and_local(self, sample: int) -> tuple[str, str]:
+        if not (place := bisect_right(self._samples, sample)):
+            return "", ""
+        time = self._anchors[place - 1].time_at(sample, self._rate_hz)
+        if not time.tzinfo:
+            return "", time.isoformat("T", "milliseconds")
+        utc, local = time.astimezone(UTC), time.astimezone(self._zone or time.tzinfo)
+        return f"{utc.isoformat('T', 'milliseconds')[:-6]}Z", local.isoformat("T", "milliseconds")
+
+
+def read_detections(log: sqlite3.Connection, every_setup: bool = False) -> Iterator[Row]:
+    """In order of file, start, source and label, and in flat memory."""
+
+    @cache
+    def names(setup: str) -> dict[tuple[str, str], tuple[str, str]]:
+        cards = log.execute("SELECT source, card FROM classifiers WHERE setup = ?", [setup])
+        return {
+            (source, label.label): (cell(label.common_name), cell(label.scientific_name))
+            for source, card in cards
+            for label in msgspec.json.decode(card, type=Card).labels
+        }
+
+    for stream, file, rate_hz, setup, station, timezone in log.execute(_STREAMS, [every_setup]):
+        clock = _Clock(log, stream, rate_hz, parse_zone(timezone) if timezone else None)
+        (longest,) = log.execute(
+            "SELECT max(end_sample - start_sample) FROM clips WHERE stream = ?", [stream]
+        ).fetchone()
+        file_cell, station_cell, label_names = cell(file), cell(station), names(setup)
+        found = log.execute(_DETECTIONS, {"stream": stream, "longest": longest})
+        for start, end, channel, low_hz, high_hz, source, label, score, clip in found:
+            utc, local = clock.utc_and_local(start)
+            common, scientific = label_names.get((source, label), ("", ""))
+            yield Row(
+                utc,
+                file_cell,
+                f"{start / rate_hz:.6f}",
+                f"{end / rate_hz:.6f}",
+                channel,
+                round(low_hz),
+                round(high_hz),
+                cell(source),
+                cell(label),
+                f"{score:.4f}" if label else f"{score:.2f}",
+                clip,
+                station_cell,
+                local,
+                common,
+                scientific,
+                setup,
+            )
+
+
+def write_detections(folder: Path, every_setup: bool) -> None:
+    width = len(Row._fields) - (not every_setup)
+    with read_log(folder) as log:
+        write_csv(Row._fields[:width], (row[:width] for row in read_detections(log, every_setup)))

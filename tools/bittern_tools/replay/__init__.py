@@ -1,0 +1,1 @@
+"""Runs the station over audio files."""

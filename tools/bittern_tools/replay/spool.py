@@ -1,0 +1,62 @@
+"""Events on their way from a worker to the log, in a file so that memory does not grow."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+
+from bittern.core.station import Ears
+from bittern.events import Detection, Event, Onset, Rise, Samples, Sound
+from bittern.outputs.log import LOGGED_TYPES, Logged
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(list[Logged | Onset | Rise]).decode
+
+
+def read_spool(path: Path) -> Iterator[list[Any]]:
+    """The batches, as they were written."""
+    with path.open("rb") as file:
+        yield from map(_decode, file)
+
+
+class LogSpool:
+    """An output that stands in for the log."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def handle(self, events: Sequence[Event]) -> Iterable[Event]:
+        if logged := [event for event in events if type(event) in LOGGED_TYPES]:
+            self._file.write(_encode(logged) + b"\n")
+        return ()
+
+
+class SpoolingEars:
+    """Listens, and writes down what each input brought."""
+
+    def __init__(self, ears: Ears, file: BinaryIO) -> None:
+        self._ears, self._file, self.lags = ears, file, ears.lags
+
+    def feed(self, samples: Samples) -> Iterable[Sound]:
+        return self._spool(self._ears.feed(samples))
+
+    def interrupt(self, resume_at: int) -> Iterable[Sound]:
+        return self._spool(self._ears.interrupt(resume_at))
+
+    def _spool(self, sounds: Iterable[Sound]) -> Iterable[Sound]:
+        self._file.write(_encode(list(sounds)) + b"\n")
+        return ()
+
+
+class SpooledEars:
+    """Given the same inputs again, repeats what `SpoolingEars` wrote down."""
+
+    def __init__(self, ears: Ears, batches: Iterator[list[Onset | Rise | Detection]]) -> None:
+        self._batches, self.lags = batches, ears.lags
+
+    def feed(self, samples: Samples) -> Iterable[Sound]:
+        return next(self._batches)
+
+    def interrupt(self, resume_at: int) -> Iterable[Sound]:
+        return next(self._batches)

@@ -1,0 +1,71 @@
+"""What a replay did, for its closing lines."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from bittern.events import ClipSaved, Detection, Listened
+from bittern.outputs.clips import CLIPS_FOLDER
+from bittern.outputs.log import Logged
+from bittern_tools.console import count, duration, say, write_table
+
+_LABELS_SHOWN = 10
+
+
+class Summary(Struct):
+    replayed: int = 0
+    already_logged: int = 0
+    superseding: int = 0
+    failed: int = 0
+    listened_s: float = 0
+    gaps: int = 0
+    clips: int = 0
+    clips_s: float = 0
+    detections: Counter[tuple[str, str]] = field(default_factory=Counter)  # by source and label
+    common_names: dict[str, str] = {}
+
+    def tally(self, batches: Iterable[list[Logged]], rate_hz: int) -> Iterator[list[Logged]]:
+        """Counts the events as they pass."""
+        for events in batches:
+            for event in events:
+                if isinstance(event, Detection):
+                    self.detections[event.source, event.label] += 1
+                elif isinstance(event, ClipSaved):
+                    self.clips += 1
+                    self.clips_s += (event.clip.end - event.clip.start) / rate_hz
+                elif isinstance(event, Listened):
+                    self.listened_s += (event.end - event.start) / rate_hz
+                    self.gaps += event.reason == "invalid_samples"
+            yield events
+
+    def show(self, folder: Path) -> None:
+        say(f"Replayed {count(self.replayed, 'file')}, {duration(self.listened_s)} of audio.")
+        for number, sentence in [
+            (self.already_logged, "Left alone, as already in the log with these settings: {}."),
+            (self.superseding, "Shown in place of what other settings found: {}."),
+            (self.failed, "Not read, or not to the end: {}."),
+        ]:
+            if number:
+                say(sentence.format(count(number, "file")))
+        if self.gaps:
+            say(f"Skipped {count(self.gaps, 'gap')} where samples were not numbers.")
+        if self.replayed:
+            self._show_detections()
+            kept = f", {duration(self.clips_s)}, in {folder / CLIPS_FOLDER}" if self.clips else ""
+            say(f"Kept {count(self.clips, 'clip')}{kept}.")
+        say(f"For every detection: bittern detections {shlex.quote(str(folder))}")
+
+    def _show_detections(self) -> None:
+        say(
+            f"Logged {count(self.detections.total(), 'detection')}{':' if self.detections else '.'}"
+        )
+        rows = [
+            (f"{number:>7,}", source, label, self.common_names.get(label, ""))
+            for (source, label), number in self.detections.most_common()
+        ]
+        if rest := len(rows[_LABELS_SHOWN:]):
+            rows[_LABELS_SHOWN:] = [("", "", f"and {rest} more", "")]
+        write_table(rows)

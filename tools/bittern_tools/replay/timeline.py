@@ -1,0 +1,62 @@
+"""Carries cooldowns and counts from file to file, so that the number of workers changes nothing.
+
+Workers first only listen. The rules then run over what they heard, in time order, and each file
+is replayed from the memory that the files before it left.
+"""
+
+import copy
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta, tzinfo
+
+from bittern.config import Rule
+from bittern.core.rules import RuleClock, judges
+from bittern.errors import AudioError
+from bittern.sources.file import AudioFile
+from bittern_tools.replay.spool import read_spool
+from bittern_tools.replay.worker import Outcome, Unit
+
+# Start times are often rounded to the second, so files that follow each other may seem to overlap.
+_ROUNDING = timedelta(seconds=2)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def _on_one_line(time: datetime) -> datetime:
+    """Local times in an unknown zone can still be compared with each other."""
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def split_by_time(paths: Sequence[str], zone: tzinfo | None) -> tuple[list[str], list[str]]:
+    """The files that say when they began, in that order, and then the others."""
+    starts = {}
+    for path in paths:
+        try:
+            with AudioFile(path, zone) as file:
+                if file.start:
+                    starts[path] = _on_one_line(file.start)
+        except AudioError:
+            continue  # It is reported when it is replayed.
+    dated = sorted(starts, key=lambda path: (starts[path], path))
+    return dated, [path for path in paths if path not in starts]
+
+
+class Timeline:
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._rules = rules
+        self._memories = RuleClock.fresh(rules).memories
+        self._end = datetime.min.replace(tzinfo=UTC)
+
+    def follow(self, unit: Unit, scouted: Outcome) -> RuleClock:
+        """The clock that this file starts with. Files must come in time order."""
+        start = _on_one_line(scouted.start or _EPOCH)
+        # A file that overlaps the last is another recorder's, and must not inherit its cooldowns.
+        if start + _ROUNDING < self._end:
+            self._memories = RuleClock.fresh(self._rules).memories
+        self._end = start + timedelta(seconds=scouted.length_s)
+
+        clock = RuleClock((start - _EPOCH) // timedelta(microseconds=1) * 1000, self._memories)
+        at_start = copy.deepcopy(clock)
+        for judge in judges(self._rules, scouted.stream.audio.rate_hz, clock):
+            for sounds in read_spool(unit.sounds_spool):
+                for sound in filter(judge.matches, sounds):
+                    judge.fires(sound)
+        return at_start

@@ -1,0 +1,126 @@
+"""What a worker does with one file. It writes clips, but leaves the log to its one writer."""
+
+import ctypes
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+
+from msgspec import Struct
+
+from bittern.core.rules import RuleClock
+from bittern.core.station import Ears, Station
+from bittern.events import Audio, Input
+from bittern.outputs.clips import ClipWriter
+from bittern.outputs.log import Stream
+from bittern.runner import run
+from bittern.setup import Setup
+from bittern.sources.file import AudioFile
+from bittern.sources.folders import printable
+from bittern_tools.replay.spool import LogSpool, SpooledEars, SpoolingEars, read_spool
+
+
+class Unit(Struct):
+    """One file's work."""
+
+    path: str
+    key: str
+    size_bytes: int
+    scratch: Path  # the stem of its spools
+    scouted: bool = False
+    clock: RuleClock | None = None
+
+    @property
+    def sounds_spool(self) -> Path:
+        return self.scratch.with_suffix(".sounds")
+
+    @property
+    def log_spool(self) -> Path:
+        return self.scratch.with_suffix(".log")
+
+
+class Outcome(Struct, frozen=True):
+    stream: Stream
+    start: datetime | None
+    length_s: float
+    damage: str | None
+    cut_short: bool
+
+
+class Shared(Struct, frozen=True):
+    """What every worker is given once."""
+
+    setup: Setup
+    folder: Path
+    # Only a progress bar reads this, so it has no lock: a lost update does no harm.
+    bytes_done: ctypes.c_double
+    stopping: ctypes.c_bool
+
+
+class StoppedError(Exception):
+    """The batch has been given up."""
+
+
+_worker = threading.local()
+
+
+def start_worker(shared: Shared) -> None:
+    _worker.shared = shared
+    if parent := multiprocessing.parent_process():
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides when to stop.
+        threading.Thread(target=_die_with, args=[parent], daemon=True).start()
+
+
+def _die_with(parent: multiprocessing.process.BaseProcess) -> None:
+    """A killed parent would otherwise leave its workers waiting for ever."""
+    parent.join()
+    os._exit(1)
+
+
+def _inputs(file: AudioFile, progress_bytes: float) -> Iterator[Input]:
+    shared: Shared = _worker.shared
+    for item in file:
+        if shared.stopping.value:
+            raise StoppedError
+        yield item
+        if isinstance(item, Audio):
+            shared.bytes_done.value += progress_bytes * len(item.samples) / file.frames
+
+
+def _outcome(unit: Unit, file: AudioFile) -> Outcome:
+    stream = Stream(unit.key, printable(unit.path), file.format)
+    return Outcome(
+        stream, file.start, file.frames / file.format.rate_hz, file.damage, file.cut_short
+    )
+
+
+def scout(unit: Unit) -> Outcome:
+    """Only listens, so that the rules can be run over many files in time order."""
+    setup: Setup = _worker.shared.setup
+    with (
+        AudioFile(unit.path, setup.settings.station.zone) as file,
+        unit.sounds_spool.open("wb") as spool,
+    ):
+        ears = SpoolingEars(setup.listener(file.format), spool)
+        run(_inputs(file, 0), Station(setup, file.format, ears=ears), outputs=[])
+        return _outcome(unit, file)
+
+
+def replay(unit: Unit) -> Outcome:
+    shared: Shared = _worker.shared
+    setup = shared.setup
+    with (
+        AudioFile(unit.path, setup.settings.station.zone) as file,
+        unit.log_spool.open("wb") as spool,
+    ):
+        ears: Ears = setup.listener(file.format)
+        if unit.scouted:
+            ears = SpooledEars(ears, read_spool(unit.sounds_spool))
+        station = Station(setup, file.format, unit.clock, ears)
+        with closing(ClipWriter(shared.folder, setup, _outcome(unit, file).stream)) as clips:
+            run(_inputs(file, unit.size_bytes), station, [clips, LogSpool(spool)])
+        return _outcome(unit, file)

@@ -1,0 +1,75 @@
+"""Reads the CSV tables that people and spreadsheets save."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from bittern.errors import BitternError
+
+LARGEST_TABLE_BYTES = 256 * 2**20
+_MOST_LINES_ABOVE_HEADER = 20
+_SEPARATORS = ",;\t|"
+
+
+class TableRow(Struct, frozen=True):
+    path: Path
+    line: int
+    cells: dict[str, str]
+
+    def __getitem__(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+    def mistake(self, sentence: str) -> BitternError:
+        return BitternError(f"{self.path}, line {self.line}: {sentence}")
+
+    def seconds(self, column: str) -> float:
+        text = self[column].replace(",", ".")
+        if not re.fullmatch(r"\+?(\d+\.?\d*|\.\d+)([eE][-+]?\d\d?)?", text):
+            raise self.mistake(f"'{self[column]}' in '{column}' is not a number of seconds.")
+        return float(text)
+
+
+def _column_name(heading: str) -> str:
+    """`Start (s)` is `start_s`."""
+    return "_".join(re.findall(r"[^\W_]+", heading.casefold()))
+
+
+def read_table(path: Path, required: Sequence[str]) -> list[TableRow]:
+    """The header is the first line that names every required column, with any usual separator."""
+    if path.stat().st_size > LARGEST_TABLE_BYTES:
+        raise BitternError(f"{path} is over the {LARGEST_TABLE_BYTES >> 20} MB limit for a table.")
+    try:
+        lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
+        for place, line in enumerate(lines[:_MOST_LINES_ABOVE_HEADER]):
+            for separator in _SEPARATORS:
+                columns = list(map(_column_name, next(csv.reader([line], delimiter=separator), [])))
+                if set(required) <= set(columns):
+                    return _read_rows(path, lines, place + 1, separator, columns)
+    except UnicodeDecodeError:
+        raise BitternError(f"{path} is not in UTF-8; save it as 'CSV UTF-8'.") from None
+    except csv.Error as error:
+        raise BitternError(f"{path} cannot be read as a table: {error}.") from None
+    raise BitternError(f"{path} needs a header with the columns {', '.join(required)}.")
+
+
+def _read_rows(
+    path: Path, lines: list[str], first: int, separator: str, columns: list[str]
+) -> list[TableRow]:
+    if twice := [name for name in columns if name and columns.count(name) > 1]:
+        raise BitternError(f"{path}, line {first}: there are two columns named '{twice[0]}'.")
+    rows = []
+    reader = csv.reader(lines[first:], delimiter=separator, skipinitialspace=True, strict=True)
+    for cells in ([cell.strip() for cell in cells] for cells in reader):
+        if not any(cells) or list(map(_column_name, cells)) == columns:
+            continue
+        row = TableRow(path, first + reader.line_num, dict(zip(columns, cells, strict=False)))
+        if any(cells[len(columns) :]):
+            raise row.mistake(
+                f"this row has more cells than the header; is a '{separator}' unquoted?"
+            )
+        rows.append(row)
+    return rows

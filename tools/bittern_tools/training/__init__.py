@@ -1,0 +1,1 @@
+"""From labelled audio to an int8 model."""
