@@ -44,7 +44,7 @@ def test_classify_gives_every_label_for_every_file(bittern, write_audio):
 
 def test_the_shipped_model_names_nothing_in_silence_or_hiss(bittern, write_audio):
     write_audio("card/silence.wav", np.zeros(100_000), 44_100)
-    for rate_hz in (8000, 22_050, 48_000):
+    for rate_hz in (1000, 8000, 16_000, 22_050, 48_000):
         write_audio(f"card/{rate_hz}.wav", scene(30, rate_hz=rate_hz), rate_hz)
     assert max(float(row["score"]) for row in bittern.table("classify", "card")) < 0.5
 

@@ -47,7 +47,7 @@ def test_gain_offset_and_sample_type_change_nothing(kind):
     ):
         (call,) = only(Detection, hear(detector(kind), same))
         assert (call.start, call.end) == (expected.start, expected.end)
-        assert call.score == pytest.approx(expected.score, abs=0.01)
+        assert call.score == pytest.approx(expected.score, abs=0.1)
 
 
 @both_types

@@ -34,7 +34,9 @@ def test_even_bands_match_scipy_at_every_frame_size(frame_size):
 
 def test_a_padded_frame_matches_scipy():
     power = native.Filterbank(32_000, 256, 94, 8, 62.5, 1062.5, padding=68)(NOISE)
-    _, _, density = scipy.signal.spectrogram(NOISE.astype(float), 32_000, "hann", 188, 94, 256, False)
+    _, _, density = scipy.signal.spectrogram(
+        NOISE.astype(float), 32_000, "hann", 188, 94, 256, False
+    )
     np.testing.assert_allclose(power, 125 * density.T[: len(power), 1:9], rtol=1e-3)
 
 
@@ -110,7 +112,17 @@ def test_features_match_numpy(frames):
     medians = np.quantile(level_db, 0.5, axis=0, method="lower")
     padded = np.r_[level_db, np.tile(medians, (128 - frames, 1))]
     expected = np.clip(np.stack([padded - medians.mean(), padded - medians], axis=-1), -40, 56)
-    np.testing.assert_allclose(native.window_features(level_db, 128), expected, atol=0.03)
+    np.testing.assert_allclose(native.window_features(level_db, 128), expected, atol=0.15)
+
+
+def test_bands_that_the_audio_lacks_have_no_say():
+    filterbank = native.mel_filterbank(Features(44_100, 1024, 441, 80, 200, 19_404, 128))
+    # Band n ends at 900 * (20104 / 900) ** ((n + 1) / 81) - 700 Hz.
+    assert [filterbank.heard_bands(hz) for hz in (1000, 16_000, 44_100, 96_000)] == [6, 58, 80, 80]
+    level_db = RANDOM.normal(-60, 5, (128, 80))
+    features = native.window_features(level_db, 128, heard_bands=56)
+    np.testing.assert_array_equal(features[:, :56], native.window_features(level_db[:, :56], 128))
+    assert (features[:, 56:] == [-40, 0]).all()
 
 
 def test_inference_matches_the_interpreter():

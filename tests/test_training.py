@@ -100,14 +100,15 @@ def test_a_detection_matches_one_call_at_most():
     assert count_matches(calls, np.array([[0, 0.5], [0.5, 1], [1.1, 2]])) == 2
 
 
-@pytest.mark.parametrize("rate_hz", [44_100, 48_000])
+@pytest.mark.parametrize("rate_hz", [16_000, 44_100, 48_000])
 def test_training_sees_exactly_what_the_recorder_sees(write_audio, rate_hz):
     model, samples = load_model("provence"), to_int16(scene(1, (0.2, 0.4, 4000), rate_hz=rate_hz))
     spectrogram = read_spectrogram(
         Recording(str(write_audio("a.wav", samples, rate_hz))), model.card.features
     )
+    frames = model.card.features.window_frames
     trained = model.graph(
-        window_features(decibels(spectrogram.power), model.card.features.window_frames)
+        window_features(decibels(spectrogram.power), frames, spectrogram.heard_bands)
     )
     listener = Scorer(model).setup.listener(AudioFormat(rate_hz, 1))
     sounds = listener.feed(samples[:, None]) + listener.interrupt(len(samples))
