@@ -148,7 +148,7 @@ typedef struct {
     double min_duration_s; /* shorter calls are never reported */
     double max_duration_s; /* a longer call ends here, and the next begins */
     double merge_gap_s;    /* notes no further apart than this are one call */
-    bool report_rises;
+    bool report_progress;
 } bt_call_config;
 
 typedef struct {
@@ -188,9 +188,9 @@ typedef struct {
 typedef enum { BT_INT16, BT_INT32, BT_FLOAT32 } bt_sample_format;
 
 typedef enum {
-    BT_ONSET, /* a call has lasted its minimum duration */
-    BT_RISE,  /* its score has passed its earlier peak */
-    BT_END    /* it is over */
+    BT_ONSET,    /* a call has lasted its minimum duration */
+    BT_PROGRESS, /* its score has risen, or it has gone on for another second */
+    BT_END       /* it is over */
 } bt_event_kind;
 
 typedef struct {

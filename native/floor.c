@@ -2,11 +2,15 @@
  * and so settles where the chosen share of levels lies beneath it. Steps are too slow for the start
  * or end of a downpour, so it also jumps when the level has stayed on one side of it: down after
  * one check, and up, since that might be a long call, only after ten.
+ *
+ * Digital silence, from a recorder that is starting or has dropped out, says nothing about the
+ * background. No steps are taken in it or from it, and one check of noise lifts the floor out.
  */
 #include "floor.h"
 
 #define CHECKS_BEFORE_LIFTING 10
 #define RISE_PER_CHECK_DB 1.0
+#define LEAST_FLUTTER_DB 2.0f
 #define LOUDEST_DB 250.0f
 #define ABOVE_SILENCE_DB (BT_SILENCE_DB + 1)
 
@@ -25,7 +29,6 @@ static int32_t count_at_most(const float *column, int32_t rows, int32_t stride, 
 }
 
 static float column_quantile(const float *column, int32_t rows, int32_t stride, float quantile) {
-    /* Recorders often begin with a moment of zeros, which says nothing about the background. */
     int32_t silent = count_at_most(column, rows, stride, ABOVE_SILENCE_DB);
     if (2 * silent >= rows) return BT_SILENCE_DB;
     int32_t rank = silent + (int32_t)(quantile * (float)(rows - silent));
@@ -42,7 +45,7 @@ void bt_floor_learn(bt_floor *floor, const float *level_db, int32_t rows) {
     for (int32_t band = 0; band < floor->bands; band++) {
         floor->level_db[band] =
             column_quantile(level_db + band, rows, floor->bands, floor->quantile);
-        floor->least_db[band] = LOUDEST_DB;
+        floor->least_db[band] = floor->lift_db[band] = LOUDEST_DB;
         floor->most_db[band] = BT_SILENCE_DB;
     }
     floor->rows_to_check = floor->rows_per_check;
@@ -53,12 +56,18 @@ static void jump(bt_floor *floor) {
     bool lifting = --floor->checks_to_lift == 0;
     for (int32_t band = 0; band < floor->bands; band++) {
         float *level = &floor->level_db[band];
-        if (floor->most_db[band] > ABOVE_SILENCE_DB) *level = BT_MIN(*level, floor->most_db[band]);
-        floor->most_db[band] = BT_SILENCE_DB;
+        float least = floor->least_db[band], most = floor->most_db[band];
+        bool is_noise = least > ABOVE_SILENCE_DB && most - least > LEAST_FLUTTER_DB;
+        if (*level <= ABOVE_SILENCE_DB && is_noise) *level = least + LEAST_FLUTTER_DB;
+        *level = BT_MIN(*level, most);
+
+        floor->lift_db[band] = BT_MIN(floor->lift_db[band], least);
         if (lifting) {
-            *level = BT_MAX(*level, floor->least_db[band]);
-            floor->least_db[band] = LOUDEST_DB;
+            *level = BT_MAX(*level, floor->lift_db[band]);
+            floor->lift_db[band] = LOUDEST_DB;
         }
+        floor->least_db[band] = LOUDEST_DB;
+        floor->most_db[band] = BT_SILENCE_DB;
     }
     floor->rows_to_check = floor->rows_per_check;
     if (lifting) floor->checks_to_lift = CHECKS_BEFORE_LIFTING;
@@ -71,7 +80,9 @@ static inline void follow(bt_floor *restrict floor, float *restrict level_db, in
         for (int32_t band = 0; band < bands; band++) {
             float level = level_db[band], height = level - floor->level_db[band];
             /* A product, since a branch here would be a coin toss for the predictor. */
-            floor->level_db[band] += (float)(height > 0) * (rise_db + fall_db) - fall_db;
+            float step = (float)(height > 0) * (rise_db + fall_db) - fall_db;
+            if (BT_MIN(level, floor->level_db[band]) > ABOVE_SILENCE_DB)
+                floor->level_db[band] += step;
             floor->least_db[band] = BT_MIN(floor->least_db[band], level);
             floor->most_db[band] = BT_MAX(floor->most_db[band], level);
             level_db[band] = height;

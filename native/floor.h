@@ -10,7 +10,8 @@ typedef struct {
     float rise_db, fall_db; /* for each row */
     int64_t rows_per_check, rows_to_check, checks_to_lift;
     float level_db[BT_MAX_BANDS];
-    float least_db[BT_MAX_BANDS], most_db[BT_MAX_BANDS];
+    float least_db[BT_MAX_BANDS], most_db[BT_MAX_BANDS]; /* since the last check */
+    float lift_db[BT_MAX_BANDS]; /* the least since the last chance to lift */
 } bt_floor;
 
 void bt_floor_init(bt_floor *floor, int32_t bands, double percentile, double rise_db_per_row);

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from bittern.events import Audio, AudioFormat, Detection, Gap, Rise, Trigger
+from bittern.events import Audio, AudioFormat, Detection, Gap, Progress, Trigger
 from bittern.model import load_model
 from bittern_tools.benchmark import baselines
 from bittern_tools.classify import Scorer
@@ -95,7 +95,7 @@ def test_a_rule_fires_as_soon_as_a_bout_reaches_its_score():
     )
     np.testing.assert_allclose(spans_s(events), [[1, 5]])
     (trigger,) = only(Trigger, events)
-    assert isinstance(trigger.sound, Rise)
+    assert isinstance(trigger.sound, Progress)
     assert 3.5 <= trigger.sound.known_at / RATE_HZ < 3.52
 
 
@@ -104,3 +104,10 @@ def test_a_rule_may_ask_for_less_than_the_cards_threshold():
     assert not labelled(hear(classifier(), faint))
     events = hear(classifier() + "triggers: [{when: {label: low, min_score: 0.03}}]", faint)
     assert len(only(Trigger, events)) == 1
+
+
+def test_an_unbroken_bout_meets_a_count_once_it_has_lasted_the_time():
+    rule = "triggers: [{when: {count: 2, within: 3s}}]"
+    assert not only(Trigger, hear(classifier() + rule, scene(8, (1.1, 3.4, LOW_HZ))))
+    (trigger,) = only(Trigger, hear(classifier() + rule, scene(8, (1.1, 7, LOW_HZ))))
+    assert 4 <= trigger.sound.known_at / RATE_HZ < 5.1

@@ -102,9 +102,18 @@ def test_zeros_at_the_start_are_not_the_floor(kind):
 
 
 @both_types
+@pytest.mark.parametrize("silence_s", [(0, 0.6), (0, 3), (2, 2.5), (1.5, 4)])
+def test_a_dropout_does_not_leave_the_detector_open(kind, silence_s):
+    samples = scene(9, (7, 7.3, 3000))
+    samples[slice(*(round(time_s * RATE_HZ) for time_s in silence_s))] = 0
+    found = spans_s(hear(detector(kind), samples))
+    np.testing.assert_allclose(found[found[:, 1] > silence_s[1] + 2.1], [[7, 7.3]], atol=0.04)
+
+
+@both_types
 def test_calls_in_digital_silence_are_found(kind):
-    found = spans_s(hear(detector(kind), scene(4, (0.3, 0.5, 3000), (2, 2.3, 3000), noise=0)))
-    np.testing.assert_allclose(found, [[0.3, 0.5], [2, 2.3]], atol=0.04)
+    found = spans_s(hear(detector(kind), scene(8, (0.3, 0.5, 3000), (2.4, 7, 3000), noise=0)))
+    np.testing.assert_allclose(found, [[0.3, 0.5], [2.4, 7]], atol=0.04)
 
 
 def test_short_notes_are_dropped_and_close_ones_merged():

@@ -59,6 +59,8 @@ def test_a_model_reaches_a_worker_whole():
 def test_a_rule_that_waits_for_an_unknown_label_is_refused():
     with pytest.raises(BitternError, match="did you mean 'high'"):
         setup_from("classifiers: {t: {model: tones}}\ntriggers: [{when: {label: hihg}}]")
+    with pytest.raises(BitternError, match=r"write \[low, high\]"):
+        setup_from("classifiers: {t: {model: tones}}\ntriggers: [{when: {label: sinus purus}}]")
 
 
 @pytest.mark.parametrize(

@@ -176,12 +176,17 @@ def test_replaying_again_doubles_nothing_wherever_the_card_is(replay, bittern, w
 def test_another_recorders_file_of_the_same_name_is_not_mistaken_for_it(
     replay, bittern, write_audio
 ):
-    for samples in (
-        TWO_CALLS,
-        np.r_[TWO_CALLS[:80_000], TWO_CALLS[80_000] + 1, TWO_CALLS[80_001:]],
-    ):
-        replay(write_audio("20240601_050000.wav", samples.astype(np.int16)))
+    for seed in (1, 2):
+        samples = scene(10, (2.1, 2.3, LOW_HZ), (7.1, 7.3, HIGH_HZ), seed=seed)
+        replay(write_audio("20240601_050000.wav", samples))
     assert (len(bittern.table("detections", "out")), len(clip_files())) == (8, 4)
+
+
+def test_a_file_whose_copy_was_finished_later_counts_once(replay, bittern, write_audio):
+    os.truncate(write_audio("a.wav", TWO_CALLS), 150_000)
+    assert "shorter than its header" in replay("a.wav").stderr
+    replay(write_audio("a.wav", TWO_CALLS))
+    assert [row["label"] for row in bittern.table("detections", "out")] == ["low", "", "high", ""]
 
 
 def test_other_settings_take_the_place_of_earlier_ones_and_destroy_nothing(
@@ -216,8 +221,10 @@ def test_rules_span_files_whatever_the_jobs_and_the_names(replay, bittern, write
 def test_recorders_that_ran_side_by_side_do_not_silence_each_other(replay, write_audio):
     for name in ("north_20240601_050000.wav", "south_20240601_050003.wav"):
         write_audio(f"card/{name}", TWO_CALLS)
-    replay("card", settings=SITE.replace("source: tones}", "source: tones}, cooldown: 1h"))
-    assert len(clip_files()) == 2
+    for name in ("20240601/20240601_235950.wav", "20240602/20240602_000000.wav"):
+        write_audio(f"card/east/{name}", TWO_CALLS)
+    replay("card", settings=SITE.replace("source: tones}", "source: tones}, cooldown: 1d"))
+    assert len(clip_files()) == 3
 
 
 @pytest.mark.parametrize("jobs", [1, 2])

@@ -75,9 +75,11 @@ def test_text_stays_text(name):
         ("12.5", "1", "line 7: .* above 'hysteresis_db'"),
         ("12.5", "12\n    threshold_db: 9", "line 8: .* given twice"),
         ("[500, 8000]", "[8000, 500]", "line 6: .* low frequency to a higher"),
-        ("[500, 8000]", "[0.5, 8]", "line 6: .* kilohertz"),
+        ("[500, 8000]", "[2, 12]", "line 6: .* kilohertz"),
         ("[500, 8000]", "500", "line 6: .* takes 2 values"),
         ("[500, 8000]", "[500, 8000", "lines 6 to 7: this is not valid YAML"),
+        ("0.7", "0,7", "line 11: .* write 0.7"),
+        ("cooldown: ", "cooldown:\N{NO-BREAK SPACE}", "line 1.: .* non-breaking"),
         ("60s", "60", "line 12: .* with a unit"),
         ("60s", "-1s", "line 12: .* between 0s"),
         ("    cooldown", "\tcooldown", "line 12: .* tabs"),
@@ -133,3 +135,11 @@ def test_init_prints_a_file_that_means_what_the_preset_does(bittern, preset):
     Path("mine.yaml").write_text(bittern("init", preset).stdout)
     assert load_settings("mine.yaml")[0] == load_settings(preset)[0] != Settings()
     assert "#" in preset_text(preset)
+
+
+def test_an_action_needs_no_options():
+    bare, empty = (
+        parse_settings(f"triggers: [do: [{action}]]") for action in ("audio", "audio: {}")
+    )
+    assert bare == empty
+    assert bare.triggers[0].audio.before_s == 3

@@ -50,6 +50,8 @@ def samples_of(inputs):
             "2020-01-02T03:04:05.123456+01:00",
         ),
         ("20210502_040000.wav", "soon", "", None, "2021-05-02T04:00:00"),
+        ("20240501_053000_Z1.wav", "2024-05-01", "", None, "2024-05-01T05:30:00"),
+        ("a.wav", "2024-05-01T05:30:00-4:00", "", None, "2024-05-01T05:30:00-04:00"),
         ("20211302_040000.wav", "", "", "UTC", None),
         ("120210502_040000.wav", "0001-01-01T00:00:00+10:00", "", "UTC", None),
     ],
@@ -116,7 +118,7 @@ def test_samples_that_are_not_numbers_are_gaps(write_audio):
     )
 
 
-@pytest.mark.parametrize("name", ["a.flac", "a.wav"])
+@pytest.mark.parametrize("name", ["a.flac", "a.wav", "a.aiff", "a.rf64", "a.w64"])
 def test_a_file_that_breaks_off_gives_what_it_has_and_says_so(write_audio, name):
     samples = to_int16(scene(10))
     path = write_audio(name, samples)
@@ -125,7 +127,7 @@ def test_a_file_that_breaks_off_gives_what_it_has_and_says_so(write_audio, name)
     got = samples_of(inputs)[:, 0]
     assert 4.5 < len(got) / RATE_HZ <= 5
     np.testing.assert_array_equal(got, samples[: len(got)])
-    assert (bool(file.damage), file.cut_short) == (name == "a.flac", name == "a.wav")
+    assert "only its first" in file.damage if name == "a.flac" else "shorter" in file.oddity
 
 
 def test_files_that_cannot_be_used_say_why(write_audio):
@@ -161,8 +163,51 @@ def test_folders_are_searched_in_order_without_side_files_or_repeats(desk):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
     Path("card/a/loop").symlink_to(desk / "card")
-    assert find_audio(["./card/", "card/b.WAV"]) == [
+    assert find_audio(["./card/", "card/b.WAV"], print) == [
         "./card/a/1.wav",
         "./card/a/2.flac",
         "./card/b.WAV",
     ]
+
+
+@pytest.mark.parametrize("counted_bytes", [0, 32_000])
+def test_audio_past_a_stale_header_is_read(write_audio, counted_bytes):
+    samples = to_int16(scene(5))
+    path = write_audio("a.wav", samples)
+    content = bytearray(path.read_bytes())
+    content[4:8], content[40:44] = (
+        struct.pack("<I", 36 + counted_bytes),
+        struct.pack("<I", counted_bytes),
+    )
+    path.write_bytes(content)
+    file, inputs = read(path)
+    np.testing.assert_array_equal(samples_of(inputs)[:, 0], samples)
+    assert "not closed properly" in file.oddity
+
+
+@pytest.mark.parametrize(
+    "trailer", [bytes(100_000), b"TAG" + b"x" * 125, b"junk\0\x20\0\0" + b"x" * 8192], ids=len
+)
+def test_padding_and_tags_after_the_audio_are_not_audio(write_audio, trailer):
+    path = write_audio("a.wav", scene(1))
+    path.write_bytes(path.read_bytes() + trailer)
+    file, inputs = read(path)
+    assert (len(samples_of(inputs)), file.oddity) == (RATE_HZ, None)
+
+
+def test_a_hole_that_the_decoder_passes_over_is_damage(write_audio):
+    path = write_audio("a.ogg", scene(30))
+    content = bytearray(path.read_bytes())
+    content[40_000:60_000] = bytes(20_000)
+    path.write_bytes(content)
+    assert "later times may be early" in read(path)[0].damage
+
+
+def test_clips_that_bittern_kept_are_used_only_when_asked_for(write_audio):
+    for name in ("card/a.wav", "card/results/clips/b.wav"):
+        write_audio(name, scene(0.1))
+    Path("card/results/log.sqlite").touch()
+    warnings = []
+    assert find_audio(["card"], warnings.append) == ["card/a.wav"]
+    assert find_audio(["card/results"], warnings.append) == ["card/results/clips/b.wav"]
+    assert len(warnings) == 1

@@ -165,3 +165,11 @@ def test_train_refuses_before_it_starts(bittern, write_audio, names, output, mes
     for name in names:
         write_audio(f"set/{name}", scene(0.1))
     assert message in bittern.refusal("train", "set", "-o", output)
+
+
+def test_train_refuses_calls_past_the_end_and_tests_that_it_trains_on(bittern, labelled):
+    labelled()
+    assert "lasts 0.1 s, but has a call labelled at 0.5 s" in bittern.refusal(
+        "train", "set", "-o", "m.tflite"
+    )
+    assert "in both" in bittern.refusal("train", "set", "--test", "set", "-o", "m.tflite")

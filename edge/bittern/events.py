@@ -19,6 +19,10 @@ Encoding: TypeAlias = Literal["int16", "int24", "int32", "float32"]
 Voice: TypeAlias = tuple[str, int, str]  # source, channel and label
 
 
+def full_scale(samples: Samples) -> int:
+    return 1 if samples.dtype.kind == "f" else 1 << (8 * samples.itemsize - 1)
+
+
 class AudioFormat(Struct, frozen=True):
     rate_hz: int
     channels: int
@@ -88,8 +92,8 @@ class Onset(Sound, frozen=True):
     """A call has begun."""
 
 
-class Rise(Sound, frozen=True):
-    """Its score has risen. Reported only for sources whose score a rule looks at."""
+class Progress(Sound, frozen=True):
+    """Its score has risen, or it has gone on for another second. Only where a rule needs that."""
 
 
 class Detection(Sound, frozen=True):
@@ -100,7 +104,7 @@ class Trigger(Message, frozen=True):
     """A rule fired. Rules count from 1, in the order of the settings."""
 
     rule: int
-    sound: Onset | Rise
+    sound: Onset | Progress
 
 
 class ClipStart(Message, frozen=True):

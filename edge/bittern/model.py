@@ -1,6 +1,7 @@
 """A model: one `.tflite` file that holds its graph, its card and a checksum of both."""
 
 import hashlib
+import os
 import re
 from importlib import resources
 from pathlib import Path
@@ -77,7 +78,7 @@ def load_model(name: str, folder: Path = Path()) -> Model:
     }
     if file := shipped.get(name.casefold()):
         return Model(file.read_bytes(), name)
-    path = folder / Path(name).expanduser()
+    path = folder / os.path.expanduser(name)  # noqa: PTH111 (Path raises for an unknown user)
     if not path.is_file():
         advice = "." if path.suffix else f", nor a shipped model; {suggest(name, shipped)}"
         raise BitternError(f"There is no model file '{path}'{advice}")

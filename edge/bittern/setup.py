@@ -8,7 +8,6 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from bittern import __version__
 from bittern.config import Classifier, Condition, Detector, EnergyDetector, Settings
 from bittern.errors import AudioError, BitternError, suggest
 from bittern.events import AudioFormat
@@ -32,7 +31,7 @@ class Setup:
             name: replace(classifier, model=models[name].sha256)
             for name, classifier in settings.classifiers.items()
         }
-        described = msgspec.json.encode([__version__, replace(settings, classifiers=by_content)])
+        described = msgspec.json.encode(replace(settings, classifiers=by_content))
         self.fingerprint = hashlib.sha256(described).hexdigest()[:12]
 
     @classmethod
@@ -51,18 +50,26 @@ class Setup:
         return cls(replace(settings, classifiers={name: classifier}), {name: loaded})
 
     def _check_labels(self, number: int, when: Condition) -> None:
-        known = {
-            label.label: None
+        known = [
+            label
             for name, model in self.models.items()
             if when.source in (None, name)
             for label in model.card.labels
-        }
-        for label in when.labels:
-            if label not in known:
-                raise BitternError(
-                    f"Trigger {number} waits for '{label}', which is not a label of its model; "
-                    + suggest(label, known)
-                )
+        ]
+        for wanted in sorted(set(when.labels) - {label.label for label in known}):
+            species = [
+                label.label
+                for label in known
+                if wanted.casefold()
+                in (label.common_name.casefold(), label.scientific_name.casefold())
+            ]
+            advice = suggest(wanted, (label.label for label in known))
+            if species:
+                advice = f"write [{', '.join(species)}]."
+            raise BitternError(
+                f"Trigger {number} waits for '{wanted}', which is not among the labels that "
+                f"`bittern card` lists; {advice}"
+            )
 
     def warnings(self) -> Iterator[str]:
         if not self.settings.detectors and not self.settings.classifiers:
@@ -123,6 +130,12 @@ class Setup:
             if rule.when.min_score is not None and rule.when.source in (None, source)
         ]
 
+    def _needs_progress(self, source: str) -> bool:
+        return any(
+            rule.when.source in (None, source) and (rule.when.min_score or rule.when.count > 1)
+            for rule in self.settings.triggers
+        )
+
     def _plan_detector(self, name: str, detector: Detector, rate_hz: int) -> DetectorPlan | None:
         low_hz, high_hz = detector.band_hz or (0, math.inf)
         high_hz = min(high_hz, rate_hz / 2)
@@ -139,8 +152,8 @@ class Setup:
             smoothing_s = min(1, max(0.002, 6 / width_hz))
         if detector.smoothing_s is not None:
             smoothing_s = detector.smoothing_s
-        rises = bool(self._score_conditions(name))
-        return DetectorPlan(name, detector, low_hz, high_hz, resolution_hz, smoothing_s, rises)
+        progress = self._needs_progress(name)
+        return DetectorPlan(name, detector, low_hz, high_hz, resolution_hz, smoothing_s, progress)
 
     def _plan_classifier(self, name: str, gates: Mapping[str, int]) -> ClassifierPlan:
         classifier, model = self.settings.classifiers[name], self.models[name]
@@ -164,5 +177,5 @@ class Setup:
             labels=tuple(label.label for label in card.labels),
             thresholds=tuple(thresholds[label.label] for label in card.labels),
             gate=gates.get(classifier.gate or ""),
-            report_rises=bool(conditions),
+            report_progress=self._needs_progress(name),
         )

@@ -109,7 +109,7 @@ static double between(uint64_t *seed, double low, double high) {
 static bool toss(uint64_t *seed) { return next_random(seed) < 0.5; }
 
 static bt_call_config random_calls(uint64_t *seed) {
-    bt_call_config calls = {.report_rises = true};
+    bt_call_config calls = {.report_progress = true};
     calls.min_duration_s = toss(seed) ? 0 : between(seed, 1e-3, 1);
     calls.max_duration_s = calls.min_duration_s + between(seed, 1e-3, 10);
     calls.merge_gap_s = toss(seed) ? 0 : between(seed, 1e-3, 1);

@@ -47,7 +47,7 @@ class Scorer:
 
 def write_scores(audio: Iterable[str], model: Model) -> bool:
     """False if some file could not be read to its end."""
-    paths, scorer = find_audio(audio), Scorer(model)
+    paths, scorer = find_audio(audio, console.warn), Scorer(model)
     failed: list[str] = []
     warned: set[str | None] = {None}
 
@@ -60,6 +60,8 @@ def write_scores(audio: Iterable[str], model: Model) -> bool:
                 if (warning := scorer.setup.band_warning(file.format.rate_hz)) not in warned:
                     warned.add(warning)
                     console.warn(str(warning))
+                if file.oddity:
+                    console.warn(f"{path} {file.oddity}.")
                 name = console.cell(printable(path))
                 yield from ((name, console.cell(k), f"{score:.7g}") for k, score in scores.items())
                 if file.damage:

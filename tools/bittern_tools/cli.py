@@ -216,6 +216,7 @@ def benchmark(data: Path, birdnet: Path | None, quick: bool) -> None:
 def main() -> None:
     # Nothing here multiplies large matrices, and starting BLAS's threads costs every process time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     # Being told to stop unwinds as Ctrl-C does, so that no worker or half-written clip is left.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

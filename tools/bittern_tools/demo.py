@@ -110,7 +110,7 @@ def run_demo(folder: Path) -> None:
         table.append((f"{act.start_s:4.1f}-{end_s:4.1f} s", act.description, found))
     write_table([*table, ("", "the background", len(starts_s) - sum(row[2] for row in table))])
     named = [_describe(row) for row in rows if row.label]
-    say(f"\nThe model took {count(len(named), 'bout')} for real species, each kept as a clip:")
+    say(f"\nThe model took {count(len(named), 'bout')} for real species, and clips were kept:")
     write_table(named)
     say(f"\nFor every detection: bittern detections {shlex.quote(str(folder))}")
     say("For your own recordings: bittern replay FOLDER -o results")

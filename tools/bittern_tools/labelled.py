@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from bittern.errors import BitternError, suggest
 from bittern.sources.folders import find_audio
+from bittern_tools.console import count, warn
 from bittern_tools.tables import TableRow, read_table
 
 BACKGROUND_FOLDERS = frozenset({"background", "noise", "other", "silence"})
@@ -22,7 +23,7 @@ class _AudioIndex:
     """Finds the file that a table names, whatever its letter case or kind of slash."""
 
     def __init__(self, folder: Path) -> None:
-        self.paths = find_audio([str(folder)])
+        self.paths = find_audio([str(folder)], warn)
         self._exact = {Path(path).relative_to(folder).as_posix(): path for path in self.paths}
         self._folded: dict[str, list[str]] = {}
         for name, path in self._exact.items():
@@ -51,6 +52,7 @@ def read_labelled(folder: Path) -> list[Recording]:
         return _from_class_folders(folder, audio.paths)
 
     recordings: dict[str, Recording] = {}
+    unlisted: set[str] = set()
     for row in read_table(labels, ["file", "label"]) if labels else ():
         path = audio.find(row)
         calls = recordings.setdefault(path, Recording(path)).calls
@@ -63,8 +65,14 @@ def read_labelled(folder: Path) -> list[Recording]:
         if not labels:
             calls = recordings.setdefault(path, Recording(path)).calls
             calls.setdefault(row["label"] or "call", []).append(span)
-        elif path in recordings and row["label"] in recordings[path].calls:
-            recordings[path].calls[row["label"]].append(span)
+        elif path not in recordings:
+            unlisted.add(path)
+        else:
+            for label, spans in recordings[path].calls.items():
+                if label.casefold() == row["label"].casefold():
+                    spans.append(span)
+    if unlisted:
+        warn(f"{events} has calls in {count(len(unlisted), 'file')} that {labels} leaves out.")
     return [
         Recording(
             path, {label: sorted(spans) for label, spans in sorted(recordings[path].calls.items())}

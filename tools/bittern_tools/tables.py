@@ -12,6 +12,7 @@ from bittern.errors import BitternError
 
 LARGEST_TABLE_BYTES = 256 * 2**20
 _MOST_LINES_ABOVE_HEADER = 20
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
 _SEPARATORS = ",;\t|"
 
 
@@ -67,6 +68,8 @@ def _read_rows(
         if not any(cells) or list(map(_column_name, cells)) == columns:
             continue
         row = TableRow(path, first + reader.line_num, dict(zip(columns, cells, strict=False)))
+        if _CONTROL.search("".join(cells)):
+            raise row.mistake("this row has a control character in it.")
         if any(cells[len(columns) :]):
             raise row.mistake(
                 f"this row has more cells than the header; is a '{separator}' unquoted?"

@@ -4,6 +4,7 @@ It works on YAML's nodes, whose values are still text, and lets the schema say w
 A plain load would lose the lines, and read a station named `007` as 7 and a label `no` as False.
 """
 
+import re
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -88,6 +89,8 @@ def _explain(error: yaml.MarkedYAMLError) -> str:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     if "'\\t'" in str(error.problem):
         return f"line {line}: YAML does not allow tabs; use spaces."
+    if error.problem_mark and "\N{NO-BREAK SPACE}" in (error.problem_mark.buffer or ""):
+        return f"line {line}: this is not valid YAML; retype the non-breaking spaces in the file."
     began = error.context_mark.line + 1 if error.context_mark else line
     where = f"line {line}" if began == line else f"lines {began} to {line}"
     return f"{where}: this is not valid YAML ({error.problem})."
@@ -140,6 +143,8 @@ def _read_value(node: Node, kind: Any, key: str) -> Any:
     if not isinstance(node, ScalarNode) or _is_blank(node):
         raise _MistakeError(node, f"'{key}' takes one value.")
     text = node.value.strip()
+    if re.search(r"[\0\ud800-\udfff]", text):
+        raise _MistakeError(node, f"'{key}' has a character that is not text.")
     if get_origin(kind) is Literal:
         choices = {str(choice): choice for choice in get_args(kind)}
         if text.casefold() not in choices:
@@ -159,13 +164,16 @@ def _read_list(node: Node, kinds: tuple[Any, ...], key: str) -> tuple[Any, ...]:
     most = MOST_LABELS if kinds[0] is str else MOST_ENTRIES
     if len(items) > most:
         raise _MistakeError(node, f"'{key}' has more than the limit of {most} entries.")
-    return tuple(_read(item, kinds[0], key) for item in items)
+    each = [kinds[0]] * len(items) if kinds[-1] is Ellipsis else kinds
+    return tuple(_read(item, kind, key) for item, kind in zip(items, each, strict=True))
 
 
 def _entries(node: Node, key: str, most: int = MOST_ENTRIES) -> dict[str, tuple[Node, Node]]:
     """Each name under `key`, with its own node and its value's."""
     if _is_blank(node):
         return {}
+    if key == "do" and isinstance(node, ScalarNode):  # An action with no options.
+        return {node.value: (node, ScalarNode("tag:yaml.org,2002:null", ""))}
     if not isinstance(node, MappingNode):
         raise _MistakeError(node, f"{_quote(key)} must hold lines of the form 'key: value'.")
     if len(node.value) > most:
@@ -205,6 +213,10 @@ def _read_section(node: Node, kind: type[Section], key: str) -> Section:
         if _fold(name) == kind.__struct_config__.tag_field:
             continue
         field = known.get(_fold(name))
+        if field is None and name[:1].isdigit():
+            raise _MistakeError(
+                name_node, "within braces a comma ends a value; write 0.7, not 0,7."
+            )
         if field is None:
             raise _MistakeError(
                 name_node, f"'{name}' is not a key of {_quote(key)}; {suggest(name, known)}"

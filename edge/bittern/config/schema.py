@@ -10,7 +10,16 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Struct, field
 
-from bittern.config.values import DECIBELS, HERTZ, SECONDS, SHARE, Number, parse_zone, zone_name
+from bittern.config.values import (
+    DECIBELS,
+    HERTZ,
+    SECONDS,
+    SHARE,
+    Number,
+    band_top,
+    parse_zone,
+    zone_name,
+)
 from bittern.errors import suggest
 
 SETTINGS_VERSION = 1
@@ -73,7 +82,7 @@ class _Source(Section, frozen=True, kw_only=True):
 
 
 class _Detector(_Source, frozen=True, kw_only=True, tag_field="type"):
-    band_hz: tuple[Frequency, Frequency] | None = None
+    band_hz: tuple[Frequency, Annotated[float, band_top]] | None = None
     threshold_db: Decibels = 12
     hysteresis_db: Decibels = 3
     drop_db: Annotated[float, Number(1, 200, DECIBELS)] | None = None
@@ -89,8 +98,6 @@ class _Detector(_Source, frozen=True, kw_only=True, tag_field="type"):
         yield from super().problems()
         if self.band_hz and self.band_hz[0] >= self.band_hz[1]:
             yield ("band_hz",), "'band_hz' must go from a low frequency to a higher one."
-        elif self.band_hz and self.band_hz[1] - self.band_hz[0] < 10 and self.band_hz[1] < 20:
-            yield ("band_hz",), "'band_hz' is under 10 Hz wide; for kilohertz, write 8kHz or 8000."
         if self.hysteresis_db >= self.threshold_db:
             yield (
                 ("threshold_db",),
@@ -123,7 +130,7 @@ class Classifier(_Source, frozen=True, kw_only=True):
 class Condition(Section, frozen=True, kw_only=True):
     source: str | None = None
     labels: tuple[str, ...] = field(default=(), name="label")
-    min_score: Annotated[float, Number(0, 200, DECIBELS | SHARE)] | None = None
+    min_score: Annotated[float, Number(0, 200, DECIBELS)] | None = None
     count: Annotated[int, Number(1, 1000, whole=True)] = 1
     within_s: Period | None = field(default=None, name="within")
 

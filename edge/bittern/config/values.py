@@ -60,6 +60,13 @@ class Number:
         return int(value) if self.whole else value
 
 
+def band_top(text: str) -> float:
+    hertz = Number(0, 1e6, HERTZ)(text)
+    if hertz <= 20 and not text.casefold().endswith("hz"):
+        raise ValueError(f"could be in hertz or kilohertz; write {text}Hz or {text}kHz.")
+    return hertz
+
+
 @cache
 def parse_zone(text: str) -> tzinfo:
     """A zone's name, such as Europe/Paris, or a fixed offset, such as UTC+1 or -05:30."""

@@ -61,11 +61,15 @@ class RuleJudge:
             return False
         if voice in self._judged:
             return False
-        self._judged.add(voice)
 
         now_ns = self._time_ns(sound.start if isinstance(sound, Onset) else sound.end)
         earlier = sum(now_ns - end <= self._within_ns for end in memory.call_ends_ns.get(voice, ()))
-        if earlier < self._earlier_calls_needed or now_ns < memory.cooling_until_ns:
+        # An animal that calls without a break for the whole time is as sure as any count.
+        unbroken = now_ns - self._time_ns(sound.start) >= self._within_ns
+        if earlier < self._earlier_calls_needed and not unbroken:
+            return False
+        self._judged.add(voice)
+        if now_ns < memory.cooling_until_ns:
             return False
         if self._cooldown_ns:
             memory.cooling_until_ns = now_ns + self._cooldown_ns

@@ -16,7 +16,7 @@ from bittern.events import (
     Input,
     Listened,
     Onset,
-    Rise,
+    Progress,
     Samples,
     Sound,
     Trigger,
@@ -88,7 +88,7 @@ class Station:
                 continue
             fired = judge.fires(sound)
             if fired:
-                assert isinstance(sound, Onset | Rise)
+                assert isinstance(sound, Onset | Progress)
                 events.append(Trigger(number, sound))
             if cutter := self._cutters.get(number):
                 cutter.observe(sound, fired)

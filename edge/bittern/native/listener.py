@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from bittern.card import Features
 from bittern.config import Classifier, Detector, EnergyDetector
-from bittern.events import AudioFormat, Detection, Onset, Rise, Samples, Sound
+from bittern.events import AudioFormat, Detection, Onset, Progress, Samples, Sound
 from bittern.native.boundary import check, create, ffi, lib
 from bittern.native.runtime import Graph
 from bittern.native.stages import mel_filterbank
@@ -20,7 +20,7 @@ _SAMPLE_FORMATS: dict[np.dtype[Any], int] = {
     np.dtype(np.int32): lib.BT_INT32,
     np.dtype(np.float32): lib.BT_FLOAT32,
 }
-_SOUNDS = {lib.BT_ONSET: Onset, lib.BT_RISE: Rise, lib.BT_END: Detection}
+_SOUNDS = {lib.BT_ONSET: Onset, lib.BT_PROGRESS: Progress, lib.BT_END: Detection}
 # bt_event. Unpacking it whole is several times faster than reading its fields through CFFI.
 _EVENT = struct.Struct("3q4i3f0q")
 assert _EVENT.size == ffi.sizeof("bt_event")
@@ -35,7 +35,7 @@ class DetectorPlan(Struct, frozen=True):
     high_hz: float
     resolution_hz: float
     smoothing_s: float
-    report_rises: bool
+    report_progress: bool
 
 
 class ClassifierPlan(Struct, frozen=True):
@@ -47,15 +47,15 @@ class ClassifierPlan(Struct, frozen=True):
     labels: tuple[str, ...]
     thresholds: tuple[float, ...]
     gate: int | None  # a place among the detectors
-    report_rises: bool
+    report_progress: bool
 
 
-def _call_config(settings: Detector | Classifier, report_rises: bool) -> dict[str, Any]:
+def _call_config(settings: Detector | Classifier, report_progress: bool) -> dict[str, Any]:
     return {
         "min_duration_s": settings.min_duration_s,
         "max_duration_s": settings.max_duration_s,
         "merge_gap_s": settings.merge_gap_s,
-        "report_rises": report_rises,
+        "report_progress": report_progress,
     }
 
 
@@ -72,7 +72,7 @@ def _detector_config(plan: DetectorPlan) -> dict[str, Any]:
         "threshold_db": settings.threshold_db,
         "hysteresis_db": settings.hysteresis_db,
         "drop_db": settings.drop_db or np.inf,
-        "calls": _call_config(settings, plan.report_rises),
+        "calls": _call_config(settings, plan.report_progress),
     }
     if isinstance(settings, EnergyDetector):
         config |= {"kind": lib.BT_ENERGY, "broadband_rejection": settings.broadband_rejection}
@@ -89,7 +89,7 @@ def _classifier_config(plan: ClassifierPlan) -> dict[str, Any]:
         "stride_frames": plan.stride_frames,
         "thresholds": ffi.new("float[]", plan.thresholds),
         "gate": lib.BT_NO_GATE if plan.gate is None else plan.gate,
-        "calls": _call_config(plan.settings, plan.report_rises),
+        "calls": _call_config(plan.settings, plan.report_progress),
     }
 
 

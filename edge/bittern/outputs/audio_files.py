@@ -11,7 +11,7 @@ import numpy as np
 import soundfile
 
 from bittern import guano
-from bittern.events import AudioFormat, Encoding, Samples
+from bittern.events import AudioFormat, Encoding, Samples, full_scale
 
 _BITS: dict[Encoding, int] = {"int16": 16, "int24": 24, "int32": 32, "float32": 32}
 _WAV_HEADER = struct.Struct("<4sI4s4sIHHIIHH4sI")
@@ -23,9 +23,8 @@ def _convert(samples: Samples, encoding: Encoding) -> Samples:
     dtype = np.dtype("int32" if encoding == "int24" else encoding)
     if samples.dtype == dtype:
         return samples
-    full_scale = 1 if samples.dtype.kind == "f" else 2 ** (8 * samples.itemsize - 1)
     steps = 2 ** (_BITS[encoding] - 1)
-    scaled = np.multiply(samples, steps / full_scale, dtype=np.float64)
+    scaled = np.multiply(samples, steps / full_scale(samples), dtype=np.float64)
     rounded: Samples = np.clip(np.rint(scaled), -steps, steps - 1).astype(dtype)
     return rounded * np.int32(256) if encoding == "int24" else rounded
 

@@ -20,11 +20,11 @@ from bittern.events import (
     ClockAnchor,
     Event,
 )
+from bittern.layout import CLIPS_FOLDER
 from bittern.outputs.audio_files import FlacFile, WavFile
 from bittern.outputs.log import Stream
 from bittern.setup import Setup
 
-CLIPS_FOLDER = "clips"
 CLIP_NAME = re.compile(r".+_[0-9a-f]{10}\.(wav|flac)")
 
 

@@ -15,9 +15,9 @@ import msgspec
 from bittern import __version__
 from bittern.errors import BitternError
 from bittern.events import AudioFormat, ClipSaved, ClockAnchor, Detection, Listened, Trigger
+from bittern.layout import LOG_NAME
 from bittern.setup import Setup
 
-LOG_NAME = "log.sqlite"
 LOG_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"Btrn")
 
@@ -64,6 +64,7 @@ class Stream(msgspec.Struct, frozen=True):
     """The audio that one station hears from start to end."""
 
     key: str
+    lineage: str  # shared with earlier versions of the same file
     file: str
     audio: AudioFormat
 
@@ -165,21 +166,30 @@ class Log:
         audio = stream.audio
         with self._database:
             stream_id = self._database.execute(
-                "INSERT INTO streams VALUES (NULL, ?, ?, ?, ?, ?, ?, 1)",
-                (self._run, stream.key, stream.file, audio.rate_hz, audio.channels, damage),
+                "INSERT INTO streams VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 1)",
+                (
+                    self._run,
+                    stream.key,
+                    stream.lineage,
+                    stream.file,
+                    audio.rate_hz,
+                    audio.channels,
+                    damage,
+                ),
             ).lastrowid
             assert stream_id is not None
             for events in batches:
                 self._insert(stream_id, events)
         return stream_id
 
-    def make_current(self, key: str, stream_id: int) -> bool:
+    def make_current(self, stream_id: int) -> bool:
         """Shows this stream in place of others of the same file. True if there were others."""
         with self._database:
             changed = self._database.execute(
-                "UPDATE streams SET superseded = (id != :id) "
-                "WHERE key = :key AND superseded = (id = :id)",
-                {"id": stream_id, "key": key},
+                "UPDATE streams SET superseded = (id != :id) WHERE superseded = (id = :id) AND ("
+                "key = (SELECT key FROM streams WHERE id = :id) OR "
+                "lineage = (SELECT lineage FROM streams WHERE id = :id))",
+                {"id": stream_id},
             )
         return changed.rowcount > 1
 

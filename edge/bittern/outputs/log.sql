@@ -29,6 +29,7 @@ CREATE TABLE streams (
     id INTEGER PRIMARY KEY,
     run INTEGER NOT NULL REFERENCES runs,
     key TEXT NOT NULL,  -- a hash of the file's name and content
+    lineage TEXT NOT NULL,  -- a hash of its full path and its opening samples
     file TEXT NOT NULL,
     sample_rate_hz INTEGER NOT NULL,
     channels INTEGER NOT NULL,
@@ -36,6 +37,7 @@ CREATE TABLE streams (
     superseded INTEGER NOT NULL  -- 1 unless this is the last that a run heard of the file
 );
 CREATE INDEX streams_by_key ON streams (key);
+CREATE INDEX streams_by_lineage ON streams (lineage);
 
 CREATE TABLE clock_anchors (
     stream INTEGER NOT NULL REFERENCES streams,

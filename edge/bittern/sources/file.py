@@ -4,7 +4,7 @@ import os
 import re
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import tzinfo
 from io import BufferedReader
 from pathlib import Path
@@ -18,13 +18,17 @@ from bittern import guano
 from bittern.errors import AudioError
 from bittern.events import Audio, AudioFormat, ClockAnchor, Encoding, End, Gap, Input, Samples
 from bittern.native import MAX_CHANNELS, MAX_RATE_HZ, MIN_RATE_HZ
+from bittern.sources.riff import WavToItsEnd, inspect_wav
 from bittern.sources.start_time import start_time
 
 _BLOCK_SAMPLES = 1 << 17
 # Audio between two runs of NaN that is shorter than this cannot be analysed, and joins the gap.
 _SHORTEST_STRETCH_S = 0.01
-_LARGEST_HEADER_BYTES = 64 * 1024
-_DATA_SIZE_TOO_LARGE = re.compile(r"^data : \d+ \(should be \d+\)", re.MULTILINE)
+_LEAST_LOSS_S = 0.1
+_UNKNOWN_FRAMES = 2**63 - 1
+_CUT_SHORT = "is shorter than its header says; the audio that it has was used"
+# libsndfile reads the audio that a truncated file has, and mentions it only in its notes.
+_SIZE_TOO_LARGE = re.compile(r"(data|SSND|riff|Riff size) *: \d+ \(should be|end-of-stream bit")
 
 # By libsndfile's subtype: the type to read, so that integers are not converted, and the encoding.
 _READING: dict[str, tuple[str, Encoding]] = {
@@ -56,41 +60,38 @@ class _ForwardSoundFile(soundfile.SoundFile):  # type: ignore[misc]
 
 
 class AudioFile:
-    """Iterate once, inside `with`. A file that breaks off part-way sets `damage` and ends there."""
+    """Iterate once, inside `with`. Afterwards, `damage` says if audio in it could not be read, and
+    `oddity` what else a user should know."""
 
     def __init__(self, path: str, zone: tzinfo | None = None) -> None:
         with open_regular_file(path) as raw:
-            size_bytes = os.fstat(raw.fileno()).st_size
-            fields = guano.from_wav(raw)
-        if not size_bytes:
-            raise AudioError("it is empty")
-        try:
-            self._file = _ForwardSoundFile(os.fsencode(path))
-        except (soundfile.SoundFileError, TypeError) as error:
-            raise AudioError("it is damaged, or not in an audio format that can be read") from error
+            if not raw.peek(1):
+                raise AudioError("it is empty")
+            fields, undercounted = inspect_wav(raw)
+        with ExitStack() as stack:
+            source = stack.enter_context(WavToItsEnd(path, undercounted)) if undercounted else None
+            try:
+                self._file = stack.enter_context(_ForwardSoundFile(source or os.fsencode(path)))
+            except (soundfile.SoundFileError, TypeError) as error:
+                reason = "it is damaged, or not in an audio format that can be read"
+                raise AudioError(reason) from error
+            self._dtype, encoding = _READING.get(self._file.subtype, ("int16", "int16"))
+            self.format = AudioFormat(self._file.samplerate, self._file.channels, encoding)
+            _check_limits(self.format)
+            self._resources = stack.pop_all()
 
-        self._dtype, encoding = _READING.get(self._file.subtype, ("int16", "int16"))
-        self.format = AudioFormat(self._file.samplerate, self._file.channels, encoding)
-        self.frames: int = self._file.frames
+        self.frames: int = self._file.frames  # by its header
+        self.frames_read = 0
         self.damage: str | None = None
-        # libsndfile reads the audio that such a file has, and mentions it only in its notes.
-        self.cut_short = bool(_DATA_SIZE_TOO_LARGE.search(self._file.extra_info))
+        self.oddity: str | None = None
+        if undercounted:
+            self.oddity = "was not closed properly; the audio past the size in its header was used"
+        elif _SIZE_TOO_LARGE.search(self._file.extra_info):
+            self.oddity = _CUT_SHORT
         comment = self._file.comment
         if comment.startswith("GUANO|"):
             fields = guano.from_text(comment)
         self.start = start_time(Path(path).name, fields.get("Timestamp", ""), comment, zone)
-        if problem := self._problem(size_bytes):
-            self._file.close()
-            raise AudioError(problem)
-
-    def _problem(self, size_bytes: int) -> str | None:
-        if not MIN_RATE_HZ <= self.format.rate_hz <= MAX_RATE_HZ:
-            return f"its rate of {self.format.rate_hz} Hz is outside 1 to 500 kHz"
-        if self.format.channels > MAX_CHANNELS:
-            return f"its {self.format.channels} channels are over the limit of {MAX_CHANNELS}"
-        if not self.frames and size_bytes > _LARGEST_HEADER_BYTES:
-            return "its header says that it holds no audio, so it was not closed properly"
-        return None
 
     def __enter__(self) -> Self:
         return self
@@ -101,34 +102,45 @@ class AudioFile:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self._file.close()
+        self._resources.close()
 
     def __iter__(self) -> Iterator[Input]:
         if self.start:
             yield ClockAnchor(0, self.start)
-        shortest = self.format.samples(_SHORTEST_STRETCH_S)
+        shortest, heard = self.format.samples(_SHORTEST_STRETCH_S), False
         for block in self._blocks():
-            if block.dtype.kind == "f":
-                yield from _split_at_invalid(block, shortest)
-            else:
-                yield Audio(block)
+            for item in _split_at_invalid(block, shortest):
+                heard |= isinstance(item, Audio)
+                yield item
+        self._check_length()
+        if not heard:
+            self.oddity = "holds no audio"
         yield End("damaged" if self.damage else "end")
 
     def _blocks(self) -> Iterator[Samples]:
         shape = (max(8192, _BLOCK_SAMPLES // self.format.channels), self.format.channels)
-        position = 0
         while not self.damage:
             block = np.empty(shape, self._dtype)
             try:
                 frames = self._file.buffer_read_into(block, self._dtype)
             except soundfile.SoundFileError:
-                frames = self._frames_before_error(position)
-                good_s = (position + frames) / self.format.rate_hz
+                frames = self._frames_before_error(self.frames_read)
+                good_s = (self.frames_read + frames) / self.format.rate_hz
                 self.damage = f"it is damaged, and only its first {good_s:.1f} s were used"
             if not frames:
                 return
-            position += frames
+            self.frames_read += frames
             yield block[:frames]
+
+    def _check_length(self) -> None:
+        """Decoders of compressed audio pass over damage in silence."""
+        missing_s = (self.frames - self.frames_read) / self.format.rate_hz
+        if self.damage or missing_s < _LEAST_LOSS_S:
+            return
+        if self.frames == _UNKNOWN_FRAMES or self._file.format == "MP3":
+            self.oddity = _CUT_SHORT
+        else:
+            self.damage = f"{missing_s:.1f} s of it are damaged, so later times may be early"
 
     def _frames_before_error(self, position: int) -> int:
         try:
@@ -137,10 +149,16 @@ class AudioFile:
             return 0
 
 
+def _check_limits(audio: AudioFormat) -> None:
+    if not MIN_RATE_HZ <= audio.rate_hz <= MAX_RATE_HZ:
+        raise AudioError(f"its rate of {audio.rate_hz} Hz is outside 1 to 500 kHz")
+    if audio.channels > MAX_CHANNELS:
+        raise AudioError(f"its {audio.channels} channels are over the limit of {MAX_CHANNELS}")
+
+
 def _split_at_invalid(block: Samples, shortest: int) -> Iterator[Audio | Gap]:
     """NaN or infinity in any channel makes a gap in them all."""
-    finite = np.isfinite(block)
-    if finite.all():
+    if block.dtype.kind != "f" or (finite := np.isfinite(block)).all():
         yield Audio(block)
         return
     invalid = np.flatnonzero(~finite.all(axis=1))

@@ -1,10 +1,11 @@
 """Finds the audio among the files and folders that a user names."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from bittern.errors import BitternError
+from bittern.layout import CLIPS_FOLDER, LOG_NAME
 
 _READABLE = (
     "8svx aif aifc aiff au avr bwf caf flac htk iff ircam mp1 mp2 mp3 mpc2k nist oga ogg opus paf "
@@ -22,7 +23,7 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name.casefold() in _SYSTEM_FOLDERS
 
 
-def find_audio(paths: Iterable[str]) -> list[str]:
+def find_audio(paths: Iterable[str], warn: Callable[[str], None]) -> list[str]:
     """Each file once, spelt as it was given or found, with folders in the order of their names.
 
     A folder that cannot be listed is included too, to fail by name when it is opened.
@@ -33,13 +34,15 @@ def find_audio(paths: Iterable[str]) -> list[str]:
     for path in given:
         if not Path(path).exists():
             raise BitternError(f"There is no file or folder '{path}'.")
-        found += _walk(path, seen)
+        found += _walk(path, seen, warn, named=True)
     if not found:
         raise BitternError(f"There are no audio files in {', '.join(given)}.")
     return found
 
 
-def _walk(path: str, seen: set[str]) -> Iterator[str]:
+def _walk(
+    path: str, seen: set[str], warn: Callable[[str], None], named: bool = False
+) -> Iterator[str]:
     real = os.path.realpath(path)
     if real in seen:
         return
@@ -50,10 +53,16 @@ def _walk(path: str, seen: set[str]) -> Iterator[str]:
     except OSError:
         yield path
         return
+    holds_results = not named and any(entry.name == LOG_NAME for entry in entries)
     for entry in entries:
+        if holds_results and entry.name == CLIPS_FOLDER:
+            warn(
+                f"Passing over the clips that Bittern kept in {path}; name that folder to use them."
+            )
+            continue
         wanted = entry.is_dir() or Path(entry.name).suffix.casefold() in AUDIO_SUFFIXES
         if wanted and not is_hidden(entry.name):
-            yield from _walk(entry.path, seen)
+            yield from _walk(entry.path, seen, warn)
 
 
 def printable(path: str) -> str:

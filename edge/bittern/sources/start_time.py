@@ -11,9 +11,14 @@ _NAME = re.compile(
     r"(?<!\d)(?P<day>(?:19|20)\d{6})[-_$T ](?P<time>\d{6})(?!\d)"
     r"(?:_(?P<ms>\d{3})(?=\.|$))?"
     # A bare -0400 could be a counter, so a negative offset needs the separator that Swift writes.
-    r"(?:[_(]?(?P<zone>Z(?![a-z])|\+\d{4}(?!\d)|(?<=[_(])-\d{4}(?!\d)))?",
-    re.IGNORECASE,
+    r"(?:[_(]?(?P<zone>(?<=\d)Z(?![^\W_])|\+\d{4}(?!\d)|(?<=[_(])-\d{4}(?!\d)))?"
 )
+
+
+def _from_timestamp(timestamp: str) -> datetime:
+    if ":" not in timestamp:
+        raise ValueError  # A date alone would be read as midnight.
+    return datetime.fromisoformat(re.sub(r" ?([-+])(\d:\d\d)$", r"\g<1>0\2", timestamp))
 
 
 def _from_comment(comment: str) -> datetime:
@@ -26,7 +31,7 @@ def _from_comment(comment: str) -> datetime:
 def _from_name(name: str) -> datetime:
     if not (match := _NAME.search(name)):
         raise ValueError
-    zone = (match["zone"] or "").upper()
+    zone = match["zone"] or ""
     return datetime.fromisoformat(f"{match['day']}T{match['time']}.{match['ms'] or 0}{zone}")
 
 
@@ -37,7 +42,7 @@ def start_time(name: str, timestamp: str, comment: str, zone: tzinfo | None) -> 
     """
     readings = []
     for read, text in [
-        (datetime.fromisoformat, timestamp),
+        (_from_timestamp, timestamp),
         (_from_comment, comment),
         (_from_name, name),
     ]:

@@ -13,7 +13,7 @@ from bittern.native import instruction_set
 from bittern.setup import Setup
 from bittern.sources.folders import find_audio
 from bittern_tools.benchmark import accuracy
-from bittern_tools.console import duration, say, write_table
+from bittern_tools.console import duration, say, warn, write_table
 from bittern_tools.extras import require_extra
 
 _RATE_HZ = 44_100
@@ -52,7 +52,7 @@ def _report_speed(
 ) -> None:
     from bittern_tools.benchmark import speed  # It needs the extra.
 
-    clips = [soundfile.read(path, dtype="int16")[0] for path in find_audio([str(birds)])]
+    clips = [soundfile.read(path, dtype="int16")[0] for path in find_audio([str(birds)], warn)]
 
     def joined(seconds: int) -> Path:
         return speed.write_joined(clips, _RATE_HZ, seconds, scratch / f"{seconds}.wav")

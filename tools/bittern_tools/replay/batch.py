@@ -1,22 +1,20 @@
 """Replays files into a deployment's folder. Run again, it does only what is left to do."""
 
-import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import xxhash
-
 from bittern.errors import AudioError
-from bittern.outputs.clips import CLIP_NAME, CLIPS_FOLDER
+from bittern.layout import CLIPS_FOLDER
+from bittern.outputs.clips import CLIP_NAME
 from bittern.outputs.log import Log, write_log
 from bittern.setup import Setup
-from bittern.sources.file import open_regular_file
 from bittern.sources.folders import find_audio
 from bittern_tools import console
 from bittern_tools.replay import worker
+from bittern_tools.replay.identity import content_key, lineage_key
 from bittern_tools.replay.pool import Pool
 from bittern_tools.replay.spool import read_spool
 from bittern_tools.replay.summary import Summary
@@ -30,7 +28,7 @@ _BYTES_WORTH_A_WORKER = 40e6
 def replay_files(
     audio: Iterable[str], setup: Setup, folder: Path, jobs: int | None = None
 ) -> Summary:
-    paths = [path for path in find_audio(audio) if not _is_own_clip(path, folder)]
+    paths = [path for path in find_audio(audio, console.warn) if not _is_own_clip(path, folder)]
     total_bytes = sum(map(_size_bytes, paths))
     jobs = jobs or min(os.cpu_count() or 1, 1 + int(total_bytes / _BYTES_WORTH_A_WORKER))
     for warning in setup.warnings():
@@ -65,13 +63,6 @@ def _size_bytes(path: str) -> int:
     return 0
 
 
-def _file_key(path: str) -> str:
-    """Knows a file by its name and content, wherever its card is mounted."""
-    digest = xxhash.xxh3_128(os.fsencode(Path(path).name) + b"/")
-    with open_regular_file(path) as file:
-        return hashlib.file_digest(file, lambda: digest).hexdigest()
-
-
 class _Batch:
     def __init__(self, setup: Setup, log: Log, scratch: Path) -> None:
         self._setup, self._log, self._scratch = setup, log, scratch
@@ -98,7 +89,7 @@ class _Batch:
     def _units(self, paths: Iterable[str]) -> Iterator[Unit]:
         for path in paths:
             try:
-                key = _file_key(path)
+                key, lineage = content_key(path), lineage_key(path)
             except AudioError as error:
                 self._report_failure(path, str(error))
                 continue
@@ -106,7 +97,7 @@ class _Batch:
                 console.warn(f"{path} is a copy of {twin}, so it is counted once.")
                 self.skipped_bytes += _size_bytes(path)
                 continue
-            yield Unit(path, key, _size_bytes(path), self._scratch / key)
+            yield Unit(path, key, lineage or key, _size_bytes(path), self._scratch / key)
 
     def _with_memory(self, units: Iterable[Unit], pool: Pool) -> Iterator[Unit]:
         """Files that are already logged are heard again, for the memory that they leave."""
@@ -145,14 +136,11 @@ class _Batch:
                 "Some files give a time but no zone, so their time_utc is empty; "
                 "set the station's timezone, or add --timezone."
             )
-        if outcome.cut_short:
-            length = console.duration(outcome.length_s)
-            console.warn(f"{unit.path} is shorter than its header says; its {length} were used.")
-        elif not outcome.length_s:
-            console.warn(f"{unit.path} holds no audio.")
+        if outcome.oddity:
+            console.warn(f"{unit.path} {outcome.oddity}.")
 
     def _conclude(self, unit: Unit, stream_id: int, damage: str | None) -> None:
-        self.summary.superseding += self._log.make_current(unit.key, stream_id)
+        self.summary.superseding += self._log.make_current(stream_id)
         if damage:
             self._report_failure(unit.path, damage)
 

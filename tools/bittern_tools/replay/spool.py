@@ -7,11 +7,11 @@ from typing import Any, BinaryIO
 import msgspec
 
 from bittern.core.station import Ears
-from bittern.events import Detection, Event, Onset, Rise, Samples, Sound
+from bittern.events import Detection, Event, Onset, Progress, Samples, Sound
 from bittern.outputs.log import LOGGED_TYPES, Logged
 
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(list[Logged | Onset | Rise]).decode
+_decode = msgspec.json.Decoder(list[Logged | Onset | Progress]).decode
 
 
 def read_spool(path: Path) -> Iterator[list[Any]]:
@@ -52,7 +52,7 @@ class SpoolingEars:
 class SpooledEars:
     """Given the same inputs again, repeats what `SpoolingEars` wrote down."""
 
-    def __init__(self, ears: Ears, batches: Iterator[list[Onset | Rise | Detection]]) -> None:
+    def __init__(self, ears: Ears, batches: Iterator[list[Onset | Progress | Detection]]) -> None:
         self._batches, self.lags = batches, ears.lags
 
     def feed(self, samples: Samples) -> Iterable[Sound]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from bittern.events import ClipSaved, Detection, Listened
-from bittern.outputs.clips import CLIPS_FOLDER
+from bittern.layout import CLIPS_FOLDER
 from bittern.outputs.log import Logged
 from bittern_tools.console import count, duration, say, write_table
 
@@ -45,7 +45,10 @@ class Summary(Struct):
         say(f"Replayed {count(self.replayed, 'file')}, {duration(self.listened_s)} of audio.")
         for number, sentence in [
             (self.already_logged, "Left alone, as already in the log with these settings: {}."),
-            (self.superseding, "Shown in place of what other settings found: {}."),
+            (
+                self.superseding,
+                "Shown in place of earlier results, whose clips remain (see --all): {}.",
+            ),
             (self.failed, "Not read, or not to the end: {}."),
         ]:
             if number:

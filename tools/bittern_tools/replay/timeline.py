@@ -5,11 +5,13 @@ is replayed from the memory that the files before it left.
 """
 
 import copy
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
+from pathlib import Path
 
 from bittern.config import Rule
-from bittern.core.rules import RuleClock, judges
+from bittern.core.rules import RuleClock, RuleMemory, judges
 from bittern.errors import AudioError
 from bittern.sources.file import AudioFile
 from bittern_tools.replay.spool import read_spool
@@ -17,6 +19,7 @@ from bittern_tools.replay.worker import Outcome, Unit
 
 # Start times are often rounded to the second, so files that follow each other may seem to overlap.
 _ROUNDING = timedelta(seconds=2)
+_DAY = re.compile(r"(19|20)\d\d[-_]?\d\d[-_]?\d\d")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -39,21 +42,26 @@ def split_by_time(paths: Sequence[str], zone: tzinfo | None) -> tuple[list[str],
     return dated, [path for path in paths if path not in starts]
 
 
+def _recorder(path: str) -> tuple[str, ...]:
+    """Each folder is taken for one recorder's, apart from the folders by day within it."""
+    return tuple(part for part in Path(path).absolute().parent.parts if not _DAY.fullmatch(part))
+
+
 class Timeline:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules
-        self._memories = RuleClock.fresh(rules).memories
-        self._end = datetime.min.replace(tzinfo=UTC)
+        self._latest: dict[tuple[str, ...], tuple[datetime, Sequence[RuleMemory]]] = {}
 
     def follow(self, unit: Unit, scouted: Outcome) -> RuleClock:
         """The clock that this file starts with. Files must come in time order."""
-        start = _on_one_line(scouted.start or _EPOCH)
+        start, recorder = _on_one_line(scouted.start or _EPOCH), _recorder(unit.path)
+        last_end, memories = self._latest.get(recorder, (start, ()))
         # A file that overlaps the last is another recorder's, and must not inherit its cooldowns.
-        if start + _ROUNDING < self._end:
-            self._memories = RuleClock.fresh(self._rules).memories
-        self._end = start + timedelta(seconds=scouted.length_s)
+        if not memories or start + _ROUNDING < last_end:
+            memories = RuleClock.fresh(self._rules).memories
+        self._latest[recorder] = start + timedelta(seconds=scouted.length_s), memories
 
-        clock = RuleClock((start - _EPOCH) // timedelta(microseconds=1) * 1000, self._memories)
+        clock = RuleClock((start - _EPOCH) // timedelta(microseconds=1) * 1000, memories)
         at_start = copy.deepcopy(clock)
         for judge in judges(self._rules, scouted.stream.audio.rate_hz, clock):
             for sounds in read_spool(unit.sounds_spool):

@@ -29,6 +29,7 @@ class Unit(Struct):
 
     path: str
     key: str
+    lineage: str
     size_bytes: int
     scratch: Path  # the stem of its spools
     scouted: bool = False
@@ -48,7 +49,7 @@ class Outcome(Struct, frozen=True):
     start: datetime | None
     length_s: float
     damage: str | None
-    cut_short: bool
+    oddity: str | None
 
 
 class Shared(Struct, frozen=True):
@@ -88,13 +89,13 @@ def _inputs(file: AudioFile, progress_bytes: float) -> Iterator[Input]:
             raise StoppedError
         yield item
         if isinstance(item, Audio):
-            shared.bytes_done.value += progress_bytes * len(item.samples) / file.frames
+            shared.bytes_done.value += progress_bytes * len(item.samples) / max(1, file.frames)
 
 
 def _outcome(unit: Unit, file: AudioFile) -> Outcome:
-    stream = Stream(unit.key, printable(unit.path), file.format)
+    stream = Stream(unit.key, unit.lineage, printable(unit.path), file.format)
     return Outcome(
-        stream, file.start, file.frames / file.format.rate_hz, file.damage, file.cut_short
+        stream, file.start, file.frames_read / file.format.rate_hz, file.damage, file.oddity
     )
 
 

@@ -23,7 +23,7 @@ _CHANCE_OF_LOWER_RATE = 0.06
 _CHANCE_OF_LOW_PASS = 0.03
 _CHANCE_OF_NARROW_BACKGROUND = 0.25
 _CHANCE_OF_BRIEF_BACKGROUND = 0.1
-_CHANCE_OF_SILENCE = 0.003
+_CHANCE_OF_DROPOUT = 0.15
 _MOST_LOG_STRETCH = 0.15
 _MOST_SHIFT_BANDS = 1.5
 _RIPPLE_DB = 3.0
@@ -84,8 +84,6 @@ class Examples:
             target = np.maximum(target, other.target)
         if self._chance(_CHANCE_OF_ADDED_BACKGROUND):
             power += self._draw_background(len(power), repeat=True).power * self._gain(-15, 3)
-        if self._chance(_CHANCE_OF_SILENCE):
-            power[:], target[:] = 0, 0
 
         bands = len(self._bands)
         if target.any() and self._chance(_CHANCE_OF_LOWER_RATE):
@@ -93,6 +91,9 @@ class Examples:
         # With no call to lose, a window can be cut down to anything that a file might be.
         if not target.any() and self._chance(_CHANCE_OF_NARROW_BACKGROUND):
             heard_bands = min(heard_bands, int(self._random.integers(1, bands)))
+        if not target.any() and self._chance(_CHANCE_OF_DROPOUT):
+            start, end = sorted(self._random.integers(-len(power), 2 * len(power), 2))
+            power[max(0, start) : max(0, end)] = 0
         if not target.any() and self._chance(_CHANCE_OF_BRIEF_BACKGROUND):
             power = power[: int(len(power) ** self._random.random())]
         level_db = decibels(self._recolour(power))

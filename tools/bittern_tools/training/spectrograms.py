@@ -9,8 +9,8 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from bittern.card import Features
-from bittern.errors import AudioError
-from bittern.events import Audio, Gap
+from bittern.errors import AudioError, BitternError
+from bittern.events import Audio, Gap, full_scale
 from bittern.native import mel_filterbank, resample
 from bittern.sources.file import AudioFile
 from bittern_tools.labelled import Recording
@@ -62,12 +62,10 @@ def _read_channels(file: AudioFile) -> NDArray[np.float32]:
         raise AudioError(
             f"it is over training's limit of {MOST_SAMPLES_IN_A_FILE:,} samples a file"
         )
-    blocks = []
+    blocks: list[NDArray[np.float32]] = []
     for item in file:
         if isinstance(item, Audio):
-            samples = item.samples
-            full_scale = 1 if samples.dtype.kind == "f" else 2 ** (8 * samples.itemsize - 1)
-            blocks.append(samples.astype(np.float32) / np.float32(full_scale))
+            blocks.append(item.samples.astype(np.float32) / np.float32(full_scale(item.samples)))
         elif isinstance(item, Gap):
             blocks.append(np.zeros((item.length, file.format.channels), np.float32))
     if file.damage or not blocks:
@@ -83,6 +81,14 @@ def read_spectrogram(recording: Recording, features: Features) -> Spectrogram:
             samples = resample(channel, file.format.rate_hz, features.sample_rate_hz)
             shortfall = max(0, features.frame_size - len(samples))
             powers.append(filterbank(np.pad(samples, (0, shortfall), mode="edge")))
+    length_s = file.frames_read / file.format.rate_hz
+    if late := [
+        start for spans in recording.calls.values() for start, _ in spans if start > length_s
+    ]:
+        raise BitternError(
+            f"{recording.path} lasts {length_s:.1f} s, but has a call labelled at {late[0]:g} s; "
+            "times must be in seconds."
+        )
     centre = features.frame_size / features.hop / 2
     calls = {
         label: np.reshape(spans, (-1, 2)) / features.hop_s - centre + 0.5

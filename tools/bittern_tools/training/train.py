@@ -26,7 +26,7 @@ from bittern_tools.training.examples import Examples
 from bittern_tools.training.spectrograms import choose_features, read_spectrogram
 
 THRESHOLD = 0.5
-MOST_FRAMES = 10_000_000  # 28 hours at 10 ms, which take 3 GB
+MOST_FRAMES = 10_000_000  # 27 hours at 10 ms, which take 3 GB
 _CALIBRATION_WINDOWS = 384
 
 _Result = TypeVar("_Result")
@@ -105,8 +105,15 @@ def train_model(request: Request) -> bool:
     """False if some audio could not be read, and was left out."""
     began = time.perf_counter()
     recordings = [recording for folder in request.data for recording in read_labelled(folder)]
-    noises = list(map(Recording, find_audio(request.background))) if request.background else []
+    noises = (
+        list(map(Recording, find_audio(request.background, console.warn)))
+        if request.background
+        else []
+    )
     tests = read_labelled(request.test) if request.test else []
+    trained_on = {Path(recording.path).resolve() for recording in recordings}
+    if leaked := [test.path for test in tests if Path(test.path).resolve() in trained_on]:
+        raise BitternError(f"{leaked[0]} is in both the training and the test data.")
     names = read_species_names(request.data)
     _check_output(request.output)
 
@@ -125,7 +132,7 @@ def train_model(request: Request) -> bool:
     _check_classes(clips_by_label, bool(background) or any(not each.calls for each in labelled))
     require_extra("train", "tensorflow", "keras")
     labels = sorted(clips_by_label)
-    steps = request.steps or min(9000, 1000 + 100 * len(labels))
+    steps = request.steps or min(12_000, 1000 + 150 * len(labels))
     console.note(
         f"Training {console.count(len(labels), 'label')} on {console.duration(audio_s)} of audio "
         f"at {features.sample_rate_hz} Hz, for {steps:,} steps."

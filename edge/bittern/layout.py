@@ -1,0 +1,4 @@
+"""The names within a deployment's folder."""
+
+LOG_NAME = "log.sqlite"
+CLIPS_FOLDER = "clips"
