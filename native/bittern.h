@@ -148,7 +148,7 @@ typedef struct {
     double min_duration_s; /* shorter calls are never reported */
     double max_duration_s; /* a longer call ends here, and the next begins */
     double merge_gap_s;    /* notes no further apart than this are one call */
-    bool report_progress;
+    bool report_rises;     /* at each rise of the score, and not only once a second */
 } bt_call_config;
 
 typedef struct {
@@ -172,8 +172,15 @@ typedef struct {
     int32_t stride_frames;
     const float *thresholds; /* one for each of the model's labels */
     int32_t gate;            /* the detector without which a window is skipped, or BT_NO_GATE */
+    double audit_share; /* of skipped windows are classified all the same, only to be counted */
     bt_call_config calls;
 } bt_classifier_config;
+
+/* What became of a classifier's windows, on all channels. */
+typedef struct {
+    int64_t classified, shed, gated;
+    int64_t audited, missed; /* of those gated; of those audited, the ones that held a label */
+} bt_tally;
 
 typedef struct {
     int32_t rate_hz;
@@ -228,7 +235,9 @@ bt_status bt_listener_feed(bt_listener *listener, const void *samples, bt_sample
  * fed has the index `resume_at`. Noise floors are kept over a gap shorter than a second. */
 bt_status bt_listener_break(bt_listener *listener, int64_t resume_at, bt_events *events);
 
-/* Returns to the state after creation. */
-void bt_listener_reset(bt_listener *listener);
+/* While shedding, classifiers skip their windows, so that a station that is behind catches up. */
+void bt_listener_shed(bt_listener *listener, bool shedding);
+
+bt_tally bt_listener_tally(const bt_listener *listener, int32_t classifier);
 
 #endif

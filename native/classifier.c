@@ -27,7 +27,8 @@ static int64_t frames_end(const bt_classifier *classifier, int64_t frames) {
 static bool is_valid(const bt_classifier *classifier) {
     const bt_classifier_config *config = &classifier->config;
     size_t features = (size_t)config->window_frames * config->mel.bands * BT_FEATURE_PLANES;
-    return config->model && config->thresholds && bt_call_config_is_valid(&config->calls) &&
+    return config->model && config->thresholds && bt_within(config->audit_share, 0, 1) &&
+           bt_call_config_is_valid(&config->calls) &&
            bt_within(config->window_frames, 1, BT_MAX_WINDOW_FRAMES) &&
            bt_within(config->stride_frames, 1, config->window_frames) &&
            config->mel.bands % BT_WIDEST_LANES == 0 &&
@@ -134,7 +135,33 @@ static void compute_frames(bt_classifier *classifier, const bt_tape *tape, int64
     classifier->end_frame = end;
 }
 
-/* Scores the frames [first, end), which stand for the audio up to the position `until`. */
+static bt_status score_frames(bt_classifier *classifier, const bt_tape *tape, int64_t first,
+                              int64_t end) {
+    const bt_classifier_config *config = &classifier->config;
+    compute_frames(classifier, tape, first, end);
+    bt_status status =
+        bt_features(classifier->level_db, (int32_t)(end - first), config->window_frames,
+                    config->mel.bands, classifier->heard_bands, classifier->features);
+    return status ? status : bt_model_run(config->model, classifier->features, classifier->scores);
+}
+
+static bool holds_a_label(const bt_classifier *classifier) {
+    for (size_t label = 0; label < classifier->labels; label++)
+        if (classifier->scores[label] >= classifier->segmenters[label].threshold) return true;
+    return false;
+}
+
+/* From 0 to 1, by a hash of a position and of the sample there. The position alone would choose the
+ * same windows in every file. */
+static double draw(const bt_tape *tape, int64_t position) {
+    uint32_t sample_bits;
+    memcpy(&sample_bits, bt_tape_at(tape, position), sizeof sample_bits);
+    uint64_t hash = (uint64_t)position + ((uint64_t)sample_bits << 31);
+    for (int round = 0; round < 3; round++) hash = (hash ^ hash >> 31) * 0x9e3779b97f4a7c15u + 1;
+    return (double)(hash >> 11) / 0x1p53;
+}
+
+/* Judges the frames [first, end), which stand for the audio up to the position `until`. */
 static bt_status run_window(bt_classifier *classifier, const bt_tape *tape, int64_t first,
                             int64_t end, int64_t until, bt_sink *sink) {
     const bt_classifier_config *config = &classifier->config;
@@ -147,15 +174,20 @@ static bt_status run_window(bt_classifier *classifier, const bt_tape *tape, int6
         .next_start = frame_start(classifier, classifier->next_window_frame),
     };
 
-    bool wanted = !classifier->gate || bt_detector_may_have_heard(classifier->gate, span.start);
-    if (wanted) {
-        compute_frames(classifier, tape, first, end);
-        bt_status status =
-            bt_features(classifier->level_db, (int32_t)(end - first), config->window_frames,
-                        config->mel.bands, classifier->heard_bands, classifier->features);
-        if (!status) status = bt_model_run(config->model, classifier->features, classifier->scores);
+    bt_tally *tally = &classifier->tally;
+    bool open = !classifier->gate || bt_detector_may_have_heard(classifier->gate, span.start);
+    bool wanted = open && !classifier->shedding;
+    bool audited = !open && !classifier->shedding && draw(tape, span.start) < config->audit_share;
+    if (wanted || audited) {
+        bt_status status = score_frames(classifier, tape, first, end);
         if (status) return status;
     }
+    tally->classified += wanted;
+    tally->shed += open && !wanted;
+    tally->gated += !open;
+    tally->audited += audited;
+    tally->missed += audited && holds_a_label(classifier);
+
     for (size_t label = 0; label < classifier->labels; label++) {
         span.score = wanted ? classifier->scores[label] : -INFINITY;
         if (!bt_segmenter_skip(&classifier->segmenters[label], span.score))

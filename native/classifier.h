@@ -18,6 +18,8 @@ typedef struct {
     float *resampled, *level_db, *features, *scores;
     int64_t first_frame, end_frame; /* of those in level_db, which overlapping windows share */
     int64_t next_window_frame, covered_frames;
+    bool shedding;
+    bt_tally tally;
 } bt_classifier;
 
 /* Takes a zeroed classifier. Release it even when this fails. `gate` may be NULL. */

@@ -79,10 +79,10 @@ static inline void follow(bt_floor *restrict floor, float *restrict level_db, in
     for (int32_t row = 0; row < rows; row++, level_db += bands) {
         for (int32_t band = 0; band < bands; band++) {
             float level = level_db[band], height = level - floor->level_db[band];
-            /* A product, since a branch here would be a coin toss for the predictor. */
+            /* Products, since branches would be coin tosses, and would not be vectorised. */
             float step = (float)(height > 0) * (rise_db + fall_db) - fall_db;
-            if (BT_MIN(level, floor->level_db[band]) > ABOVE_SILENCE_DB)
-                floor->level_db[band] += step;
+            float audible = (float)(BT_MIN(level, floor->level_db[band]) > ABOVE_SILENCE_DB);
+            floor->level_db[band] += step * audible;
             floor->least_db[band] = BT_MIN(floor->least_db[band], level);
             floor->most_db[band] = BT_MAX(floor->most_db[band], level);
             level_db[band] = height;

@@ -147,6 +147,17 @@ static int64_t next_step(const bt_listener *listener, size_t available) {
     return step;
 }
 
+static void restart(bt_listener *listener, int64_t origin, bool keep_floors) {
+    listener->origin = origin;
+    FOR_EACH_CHANNEL(c, listener) {
+        bt_tape_clear(&c->tape);
+        for (int32_t i = 0; i < listener->detector_count; i++)
+            bt_detector_restart(&c->detectors[i], keep_floors);
+        for (int32_t i = 0; i < listener->classifier_count; i++)
+            bt_classifier_restart(&c->classifiers[i]);
+    }
+}
+
 bt_status bt_listener_feed(bt_listener *listener, const void *samples, bt_sample_format format,
                            size_t frames, size_t *consumed, bt_events *events) {
     size_t width = format == BT_INT16 ? sizeof(int16_t) : sizeof(int32_t);
@@ -169,19 +180,8 @@ bt_status bt_listener_feed(bt_listener *listener, const void *samples, bt_sample
     }
     *events = take_events(listener);
     /* Stages that stopped part-way could not carry on from where they are. */
-    if (valid && status) bt_listener_reset(listener);
+    if (valid && status) restart(listener, listener->origin + listener->channels->tape.end, false);
     return status;
-}
-
-static void restart(bt_listener *listener, int64_t origin, bool keep_floors) {
-    listener->origin = origin;
-    FOR_EACH_CHANNEL(c, listener) {
-        bt_tape_clear(&c->tape);
-        for (int32_t i = 0; i < listener->detector_count; i++)
-            bt_detector_restart(&c->detectors[i], keep_floors);
-        for (int32_t i = 0; i < listener->classifier_count; i++)
-            bt_classifier_restart(&c->classifiers[i]);
-    }
 }
 
 bt_status bt_listener_break(bt_listener *listener, int64_t resume_at, bt_events *events) {
@@ -205,7 +205,22 @@ bt_status bt_listener_break(bt_listener *listener, int64_t resume_at, bt_events 
     return status;
 }
 
-void bt_listener_reset(bt_listener *listener) {
-    listener->last_heard = 0;
-    restart(listener, 0, false);
+void bt_listener_shed(bt_listener *listener, bool shedding) {
+    FOR_EACH_CHANNEL(c, listener)
+        for (int32_t i = 0; i < listener->classifier_count; i++)
+            c->classifiers[i].shedding = shedding;
+}
+
+bt_tally bt_listener_tally(const bt_listener *listener, int32_t classifier) {
+    bt_tally total = {0};
+    if (classifier < 0 || classifier >= listener->classifier_count) return total;
+    for (int32_t i = 0; i < listener->channel_count; i++) {
+        const bt_tally *tally = &listener->channels[i].classifiers[classifier].tally;
+        total.classified += tally->classified;
+        total.shed += tally->shed;
+        total.gated += tally->gated;
+        total.audited += tally->audited;
+        total.missed += tally->missed;
+    }
+    return total;
 }

@@ -16,7 +16,7 @@ void bt_segmenter_init(bt_segmenter *segmenter, const bt_call_config *config, in
         .min_duration = llround(config->min_duration_s * rate_hz),
         .max_duration = llround(config->max_duration_s * rate_hz),
         .merge_gap = llround(config->merge_gap_s * rate_hz),
-        .report_progress = config->report_progress,
+        .report_rises = config->report_rises,
         .report_interval = rate_hz,
         .call = identity,
     };
@@ -80,8 +80,9 @@ void bt_segmenter_observe(bt_segmenter *segmenter, const bt_span *span, bt_sink 
     call->score = BT_MAX(call->score, span->score);
 
     if (segmenter->confirmed) {
-        bool news = rose || span->known_at - call->known_at >= segmenter->report_interval;
-        if (news && segmenter->report_progress) emit(segmenter, BT_PROGRESS, span->known_at, sink);
+        bool due = span->known_at - call->known_at >= segmenter->report_interval;
+        if (due || (rose && segmenter->report_rises))
+            emit(segmenter, BT_PROGRESS, span->known_at, sink);
     } else if (continued || call->end - call->start >= segmenter->min_duration) {
         segmenter->confirmed = true;
         emit(segmenter, BT_ONSET, span->known_at, sink);

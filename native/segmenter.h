@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
     float threshold, hysteresis, drop;
     int64_t min_duration, max_duration, merge_gap, report_interval;
-    bool report_progress;
+    bool report_rises;
 
     bool sounding;  /* within a note */
     bool open;      /* within a call, perhaps between its notes */

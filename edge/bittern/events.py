@@ -28,6 +28,14 @@ class AudioFormat(Struct, frozen=True):
     channels: int
     encoding: Encoding = "int16"  # the narrowest in which a clip loses nothing
 
+    @property
+    def bits(self) -> int:
+        return int(self.encoding[-2:])
+
+    @property
+    def frame_bytes(self) -> int:
+        return self.channels * self.bits // 8
+
     def samples(self, seconds: float) -> int:
         return round(seconds * self.rate_hz)
 
@@ -60,13 +68,71 @@ class ClockAnchor(Message, frozen=True):
 
     sample: int
     time: datetime
+    trusted: bool = True
+    cause: str = "file"  # or, live: "start", "step", "trusted" or "drift"
+    uptime_s: float | None = None  # live: since the board booted, which no clock step changes
+
+    @property
+    def iso_time(self) -> str:
+        return self.time.isoformat()
 
     def time_at(self, sample: int, rate_hz: int) -> datetime:
         """`time` has a fixed offset, so adding to it counts real seconds across a clock change."""
         return self.time + timedelta(microseconds=(sample - self.sample) * 1_000_000 // rate_hz)
 
 
-Input: TypeAlias = Audio | Gap | ClockAnchor | End
+class Position(Message, frozen=True):
+    """From a GPS."""
+
+    latitude: float
+    longitude: float
+
+
+class Microphone(Message, frozen=True):
+    """A microphone has been opened."""
+
+    encoding: Encoding
+    description: str
+
+
+class Deafness(Message, frozen=True):
+    """Since this sample the microphone has been dead though it delivers samples, or well again."""
+
+    since: int
+    dead: bool
+
+
+class Shedding(Message, frozen=True):
+    """The station is behind, and its classifiers are to skip windows; or it has caught up."""
+
+    on: bool
+
+
+class Notice(Message, frozen=True):
+    """Something that happened to the station, for the log."""
+
+    sample: int
+    topic: str
+    text: str
+
+
+class Vitals(Message, frozen=True):
+    """How a live station is, every second or so. The core adds its running totals."""
+
+    uptime_s: float
+    state: str  # "listening", or the cause of the gap
+    last_sample_uptime_s: float | None = None
+    lag_s: float = 0
+    level_db: float | None = None
+    clock: str = "untrusted"  # or what vouches for it
+    battery_v: float | None = None
+    gps_bad_lines: int = 0
+    problems: tuple[str, ...] = ()
+
+
+# These come out again as events, in their place among the others.
+Fact: TypeAlias = ClockAnchor | Position | Microphone | Notice | Vitals
+Input: TypeAlias = Audio | Gap | End | Deafness | Shedding | Fact
 
 
 class Sound(Message, frozen=True):
@@ -93,7 +159,7 @@ class Onset(Sound, frozen=True):
 
 
 class Progress(Sound, frozen=True):
-    """Its score has risen, or it has gone on for another second. Only where a rule needs that."""
+    """It has gone on for another second or, where a rule looks at its score, that has risen."""
 
 
 class Detection(Sound, frozen=True):
@@ -124,6 +190,7 @@ class ClipEnd(Message, frozen=True):
     end: int
     reason: str  # "quiet", "max_length", or the cause of a Gap or of the End
     labels: tuple[str, ...]  # that matched the rule, the best-scoring first
+    score: float  # the best of those calls, or 0
 
 
 class ClipSaved(Message, frozen=True):
@@ -131,16 +198,28 @@ class ClipSaved(Message, frozen=True):
 
     clip: ClipEnd
     path: str  # relative to the deployment's folder
+    size_bytes: int
 
 
-class Listened(Message, frozen=True):
-    """A span of unbroken audio was analysed."""
+class Effort(Message, frozen=True):
+    """A span of listening, or a gap in it. It replaces an earlier one with the same start."""
 
     start: int
     end: int
-    reason: str  # the cause of the Gap or End that followed
+    gap: str | None  # the cause
+
+
+class Tally(Message, frozen=True):
+    """What has become of a classifier's windows so far."""
+
+    source: str
+    classified: int
+    shed: int
+    gated: int
+    audited: int  # of the gated ones, classified all the same
+    missed: int  # of the audited ones, those that held a label
 
 
 Event: TypeAlias = (
-    Sound | Trigger | ClipStart | ClipAudio | ClipEnd | ClipSaved | Listened | ClockAnchor
+    Sound | Trigger | ClipStart | ClipAudio | ClipEnd | ClipSaved | Effort | Tally | Fact
 )

@@ -8,7 +8,17 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from bittern.config import Classifier, Condition, Detector, EnergyDetector, Settings
+from bittern.config import (
+    SCHEDULE,
+    Action,
+    AudioAction,
+    Classifier,
+    Condition,
+    Detector,
+    EnergyDetector,
+    Rule,
+    Settings,
+)
 from bittern.errors import AudioError, BitternError, suggest
 from bittern.events import AudioFormat
 from bittern.model import Model, load_model
@@ -18,10 +28,21 @@ from bittern.native import ClassifierPlan, DetectorPlan, Listener
 _NARROWEST_BAND_HZ = 1
 
 
+def complete(settings: Settings) -> Settings:
+    """What can be settled only once the command line has had its say."""
+    if any(window.follows_the_clock for window in settings.schedule) and not settings.station.zone:
+        raise BitternError("The schedule has times by the clock, so the station needs a timezone.")
+    if settings.schedule and not (settings.detectors or settings.classifiers or settings.triggers):
+        # A schedule alone can only mean plain recording.
+        keep_all = Rule(when=Condition(source=SCHEDULE), do=(Action(audio=AudioAction()),))
+        return replace(settings, triggers=(keep_all,))
+    return settings
+
+
 class Setup:
     def __init__(self, settings: Settings, models: Mapping[str, Model]) -> None:
         """`models` has one for each classifier, by the classifier's name."""
-        self.settings = settings
+        self.settings = settings = complete(settings)
         self.models = dict(models)
         for number, rule in enumerate(settings.triggers, start=1):
             self._check_labels(number, rule.when)
@@ -72,8 +93,8 @@ class Setup:
             )
 
     def warnings(self) -> Iterator[str]:
-        if not self.settings.detectors and not self.settings.classifiers:
-            yield "The settings have no detector or classifier, so nothing will be found."
+        if not (self.settings.detectors or self.settings.classifiers or self.settings.triggers):
+            yield "The settings have no detector, classifier or schedule, so nothing will be kept."
         position = self.settings.station.position
         for model in self.models.values():
             if not (place := model.card.place):
@@ -86,28 +107,6 @@ class Setup:
                     f"{trained}, {distance_km:,.0f} km from this station. It will miss or misname "
                     "species from elsewhere: train a model on local clips with `bittern train`."
                 )
-
-    def band_warning(self, rate_hz: int) -> str | None:
-        """Says so, where audio at this rate lacks frequencies that are listened for."""
-        needs = {
-            f"detector '{name}'": detector.band_hz
-            for name, detector in self.settings.detectors.items()
-            if detector.band_hz
-        } | {
-            f"classifier '{name}'": (model.card.features.low_hz, model.card.features.high_hz)
-            for name, model in self.models.items()
-        }
-        lacking = [
-            f"{name} needs {low_hz:.0f}-{high_hz:.0f} Hz"
-            for name, (low_hz, high_hz) in needs.items()
-            if high_hz > rate_hz / 2
-        ]
-        if not lacking:
-            return None
-        return (
-            f"Audio at {rate_hz} Hz holds nothing above {rate_hz / 2:.0f} Hz, but "
-            f"{' and '.join(lacking)}; higher calls cannot be found."
-        )
 
     def listener(self, audio: AudioFormat) -> Listener:
         channel = self.settings.audio.analyse_channel
@@ -130,12 +129,6 @@ class Setup:
             if rule.when.min_score is not None and rule.when.source in (None, source)
         ]
 
-    def _needs_progress(self, source: str) -> bool:
-        return any(
-            rule.when.source in (None, source) and (rule.when.min_score or rule.when.count > 1)
-            for rule in self.settings.triggers
-        )
-
     def _plan_detector(self, name: str, detector: Detector, rate_hz: int) -> DetectorPlan | None:
         low_hz, high_hz = detector.band_hz or (0, math.inf)
         high_hz = min(high_hz, rate_hz / 2)
@@ -152,8 +145,8 @@ class Setup:
             smoothing_s = min(1, max(0.002, 6 / width_hz))
         if detector.smoothing_s is not None:
             smoothing_s = detector.smoothing_s
-        progress = self._needs_progress(name)
-        return DetectorPlan(name, detector, low_hz, high_hz, resolution_hz, smoothing_s, progress)
+        rises = bool(self._score_conditions(name))
+        return DetectorPlan(name, detector, low_hz, high_hz, resolution_hz, smoothing_s, rises)
 
     def _plan_classifier(self, name: str, gates: Mapping[str, int]) -> ClassifierPlan:
         classifier, model = self.settings.classifiers[name], self.models[name]
@@ -177,5 +170,5 @@ class Setup:
             labels=tuple(label.label for label in card.labels),
             thresholds=tuple(thresholds[label.label] for label in card.labels),
             gate=gates.get(classifier.gate or ""),
-            report_progress=self._needs_progress(name),
+            report_rises=bool(conditions),
         )

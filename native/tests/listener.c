@@ -66,13 +66,10 @@ static int16_t *new_scene(size_t frames, int channels, double cycles_per_sample,
 static const float thresholds[] = {0.5f, 0.5f};
 
 static bt_classifier_config tone_classifier(bt_model *model) {
-    return (bt_classifier_config){model,
-                                  {16000, 256, 160, 16, 100, 7000, BT_BANDS_MEL, 0},
-                                  50,
-                                  50,
-                                  thresholds,
-                                  BT_NO_GATE,
-                                  {0, 60, 0, false}};
+    return (bt_classifier_config){model,      {16000, 256, 160, 16, 100, 7000, BT_BANDS_MEL, 0},
+                                  50,         50,
+                                  thresholds, BT_NO_GATE,
+                                  0.3,        {0, 60, 0, false}};
 }
 
 static bt_detector_config plain_detector(bt_detector_kind kind) {
@@ -90,14 +87,16 @@ static void finds_a_call_across_sample_2_to_the_32(bt_model *model) {
     int16_t *samples = new_scene(5 * RATE_HZ, 1, 1000.0 / RATE_HZ, 4 * RATE_HZ);
     history kept = listen_to(&config, samples, 5 * RATE_HZ, origin, SIZE_MAX, 0);
 
-    CHECK(kept.count == (model ? 6 : 4));
+    int ends = 0;
     for (const bt_event *event = kept.events; event < kept.events + kept.count; event++) {
         double tolerance_s = event->source == 2 ? 0.51 : 0.02;
+        ends += event->kind == BT_END;
         CHECK(event->label == 0);
         CHECK_NEAR((double)(event->start - origin) / RATE_HZ, 2, tolerance_s);
         if (event->kind == BT_END)
             CHECK_NEAR((double)(event->end - origin) / RATE_HZ, 4, tolerance_s);
     }
+    CHECK(ends == (model ? 3 : 2));
     free(kept.events);
     free(samples);
 }
@@ -109,7 +108,7 @@ static double between(uint64_t *seed, double low, double high) {
 static bool toss(uint64_t *seed) { return next_random(seed) < 0.5; }
 
 static bt_call_config random_calls(uint64_t *seed) {
-    bt_call_config calls = {.report_progress = true};
+    bt_call_config calls = {.report_rises = true};
     calls.min_duration_s = toss(seed) ? 0 : between(seed, 1e-3, 1);
     calls.max_duration_s = calls.min_duration_s + between(seed, 1e-3, 10);
     calls.merge_gap_s = toss(seed) ? 0 : between(seed, 1e-3, 1);

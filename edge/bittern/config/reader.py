@@ -15,7 +15,8 @@ import yaml
 from msgspec.structs import FieldInfo, fields, replace
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from bittern.config.schema import SETTINGS_VERSION, Section, Settings
+from bittern.config.schema import SETTINGS_VERSION, Settings
+from bittern.config.section import Section
 from bittern.config.values import zone_name
 from bittern.errors import BitternError, suggest
 
@@ -160,7 +161,7 @@ def _read_list(node: Node, kinds: tuple[Any, ...], key: str) -> tuple[Any, ...]:
     """A lone item stands for a list of one."""
     items = node.value if isinstance(node, SequenceNode) else [node]
     if kinds[-1] is not Ellipsis and len(items) != len(kinds):
-        raise _MistakeError(node, f"'{key}' takes {len(kinds)} values, such as [500, 8000].")
+        raise _MistakeError(node, f"'{key}' takes {len(kinds)} values, as in [first, second].")
     most = MOST_LABELS if kinds[0] is str else MOST_ENTRIES
     if len(items) > most:
         raise _MistakeError(node, f"'{key}' has more than the limit of {most} entries.")

@@ -1,15 +1,13 @@
-"""Every setting, with its default and its limits. docs/settings.md explains them to users.
-
-A field's `Annotated` metadata parses its text. A field named for its unit is typed without the
-suffix where the user writes the unit: `before_s` is `before: 3s`.
-"""
+"""The settings as a whole, and those that decide what is found. docs/settings.md explains them."""
 
 from collections.abc import Iterator
 from datetime import tzinfo
 from typing import Annotated, Literal, TypeAlias
 
-from msgspec import Struct, field
+from msgspec import field
 
+from bittern.config.field import AudioInput, Clock, Power, Storage, Window
+from bittern.config.section import Decibels, Frequency, Period, Problem, Section, Share, Wait
 from bittern.config.values import (
     DECIBELS,
     HERTZ,
@@ -24,21 +22,8 @@ from bittern.errors import suggest
 
 SETTINGS_VERSION = 1
 
-# The keys that lead from a section to a mistake, and a sentence about it.
-Problem: TypeAlias = tuple[tuple[str | int, ...], str]
-
-Frequency = Annotated[float, Number(0, 1e6, HERTZ)]
-Decibels = Annotated[float, Number(0, 200, DECIBELS)]
-Share = Annotated[float, Number(0, 1, SHARE)]
-Channel = Annotated[int, Number(1, 32, whole=True)]
-Wait = Annotated[float, Number(0, 60, SECONDS)]
-Period = Annotated[float, Number(0, 366 * 86400, SECONDS)]
-
-
-class Section(Struct, frozen=True, kw_only=True):
-    def problems(self) -> Iterator[Problem]:
-        """Mistakes that no single value shows."""
-        return iter(())
+# As a trigger's source, this stands for all the time that the station listens.
+SCHEDULE = "schedule"
 
 
 class Station(Section, frozen=True, kw_only=True):
@@ -60,13 +45,6 @@ class Station(Section, frozen=True, kw_only=True):
     def problems(self) -> Iterator[Problem]:
         if (self.latitude is None) != (self.longitude is None):
             yield (), "give both 'latitude' and 'longitude', or neither."
-
-
-class AudioInput(Section, frozen=True, kw_only=True):
-    device: str | None = None
-    sample_rate_hz: Annotated[int, Number(1000, 500_000, HERTZ, whole=True)] = 48_000
-    channels: Channel = 1
-    analyse_channel: Channel | None = None
 
 
 class _Source(Section, frozen=True, kw_only=True):
@@ -125,6 +103,7 @@ class Classifier(_Source, frozen=True, kw_only=True):
     threshold: Share | None = None
     overlap: Annotated[float, Number(0, 0.95, SHARE)] | None = None
     gate: str | None = None
+    gate_audit: Share = 0.02
 
 
 class Condition(Section, frozen=True, kw_only=True):
@@ -173,11 +152,26 @@ class Settings(Section, frozen=True, kw_only=True):
     version: Annotated[int, Number(1, 1e6, whole=True)] = SETTINGS_VERSION
     station: Station = Station()
     audio: AudioInput = AudioInput()
-    detectors: dict[str, Detector] = {}
-    classifiers: dict[str, Classifier] = {}
+    schedule: tuple[Window, ...] = ()
+    detectors: dict[str, Detector] = field(default_factory=dict)
+    classifiers: dict[str, Classifier] = field(default_factory=dict)
     triggers: tuple[Rule, ...] = ()
+    clock: Clock = Clock()
+    storage: Storage = Storage()
+    power: Power = Power()
 
     def problems(self) -> Iterator[Problem]:
+        for place, window in enumerate(self.schedule):
+            if window.follows_the_sun and not (self.station.position or self.clock.gps):
+                yield (
+                    ("schedule", place),
+                    "the sun's times need the station's latitude and longitude.",
+                )
+        if self.power.halt and not (self.schedule or self.power.battery):
+            yield ("power", "halt"), "'halt' needs a schedule or a battery, to know when to."
+        for section in ("detectors", "classifiers"):
+            if SCHEDULE in getattr(self, section):
+                yield (section, SCHEDULE), f"'{SCHEDULE}' is reserved; choose another name."
         for name, classifier in self.classifiers.items():
             if name in self.detectors:
                 yield ("classifiers", name), f"'{name}' names both a detector and a classifier."
@@ -192,7 +186,9 @@ class Settings(Section, frozen=True, kw_only=True):
                 yield ("triggers", place, "when", key), problem
 
     def _condition_problems(self, when: Condition) -> Iterator[tuple[str, str]]:
-        sources = [*self.detectors, *self.classifiers]
+        sources = [*self.detectors, *self.classifiers, SCHEDULE]
+        if when.source == SCHEDULE and when != Condition(source=SCHEDULE):
+            yield "source", f"'source: {SCHEDULE}' keeps everything, and takes no other condition."
         if when.source is not None and when.source not in sources:
             advice = suggest(when.source, sources)
             yield "source", f"there is no detector or classifier '{when.source}'; {advice}"

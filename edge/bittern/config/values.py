@@ -3,9 +3,11 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import timedelta, timezone, tzinfo
+from datetime import date, timedelta, timezone, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
+
+from msgspec import Struct
 
 from bittern.errors import suggest
 
@@ -26,6 +28,7 @@ SECONDS = {
 }
 HERTZ = {"": 1, "hz": 1, "k": 1000, "khz": 1000}
 DECIBELS = {"": 1, "db": 1}
+BYTES = {"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12}
 SHARE = {"": 1, "%": 0.01}
 
 
@@ -50,6 +53,8 @@ class Number:
         if value is None or scale is None:
             if self.units is SECONDS:
                 raise ValueError("is not a time with a unit, such as 200ms, 5s, 10min or 1h.")
+            if self.units is BYTES:
+                raise ValueError("is not a size with a unit, such as 500MB or 2GB.")
             raise ValueError("is not a number.")
         value *= scale
         if not self.low <= value <= self.high:
@@ -58,6 +63,9 @@ class Number:
         if self.whole and not value.is_integer():
             raise ValueError("is not a whole number.")
         return int(value) if self.whole else value
+
+
+length_of_time = Number(0.001, 1e9, SECONDS)
 
 
 def band_top(text: str) -> float:
@@ -88,4 +96,53 @@ def parse_zone(text: str) -> tzinfo:
 
 def zone_name(text: str) -> str:
     parse_zone(text)
+    return text
+
+
+def yes_or_no(text: str) -> bool:
+    if text.casefold() not in ("yes", "no", "true", "false", "on", "off"):
+        raise ValueError("is not yes or no.")
+    return text.casefold() in ("yes", "true", "on")
+
+
+def calendar_date(text: str) -> date:
+    match = re.fullmatch(r"(20\d\d)[-/.](\d\d?)[-/.](\d\d?)", text)
+    try:
+        return date(*map(int, match.groups() if match else (0, 0, 0)))
+    except ValueError:
+        raise ValueError("is not a date with the year first, such as 2027-03-31.") from None
+
+
+SUN_EVENTS = ("dawn", "sunrise", "sunset", "dusk")
+
+
+class TimeOfDay(Struct, frozen=True):
+    event: str  # one of SUN_EVENTS, or "midnight" for a time by the clock
+    offset_s: float
+
+
+def time_of_day(text: str) -> TimeOfDay:
+    typed = (
+        text.casefold().replace(" ", "").replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-")
+    )
+    typed = {"midnight": "0:00", "noon": "12:00"}.get(typed, typed)
+    if match := re.fullmatch(r"(\d\d?)(?:[:h]([0-5]\d)(?::([0-5]\d))?|(?=[ap]m))([ap]m)?", typed):
+        hours, minutes, seconds = (int(part or 0) for part in match.groups()[:3])
+        if match[4] and 1 <= hours <= 12:
+            hours = hours % 12 + 12 * (match[4] == "pm")
+        if (offset_s := 3600 * hours + 60 * minutes + seconds) <= 86400:
+            return TimeOfDay("midnight", offset_s)
+    elif match := re.fullmatch(rf"({'|'.join(SUN_EVENTS)})(?:([-+])((?:[\d.,]+[a-z]+)+))?", typed):
+        parts = re.findall(r"[\d.,]+[a-z]+", match[3] or "")
+        offset = sum(map(Number(0, 12 * 3600, SECONDS), parts))
+        return TimeOfDay(match[1], -offset if match[2] == "-" else offset)
+    raise ValueError("is not a time such as 05:30, sunrise, sunset-30min or dusk+1h30min.")
+
+
+def device_name(text: str) -> str:
+    if re.fullmatch(r"(?:(?:plug)?hw:(?:CARD=)?)?\d+(?:,.*)?", text):
+        raise ValueError(
+            "is a card's number, which can change at any boot; "
+            "write hw:CARD= and the name that `arecord -l` gives."
+        )
     return text

@@ -117,6 +117,9 @@ class ClipCutter:
         if self._clip_start is None:
             return
         start, end, self._clip_start = self._clip_start, self._written_until, None
-        calls = sorted(recording.calls_since(start), key=attrgetter("score"), reverse=True)
-        labels = dict.fromkeys(call.label for call in calls if call.label and call.start < end)
-        events.append(ClipEnd(self._rule, start, end, reason, tuple(labels)))
+        calls = [call for call in recording.calls_since(start) if call.start < end]
+        calls.sort(key=attrgetter("score"), reverse=True)
+        labels = tuple(dict.fromkeys(call.label for call in calls if call.label))
+        events.append(
+            ClipEnd(self._rule, start, end, reason, labels, calls[0].score if calls else 0)
+        )

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from bittern.card import Features
 from bittern.config import Classifier, Detector, EnergyDetector
-from bittern.events import AudioFormat, Detection, Onset, Progress, Samples, Sound
+from bittern.events import AudioFormat, Detection, Onset, Progress, Samples, Sound, Tally
 from bittern.native.boundary import check, create, ffi, lib
 from bittern.native.runtime import Graph
 from bittern.native.stages import mel_filterbank
@@ -35,7 +35,7 @@ class DetectorPlan(Struct, frozen=True):
     high_hz: float
     resolution_hz: float
     smoothing_s: float
-    report_progress: bool
+    report_rises: bool
 
 
 class ClassifierPlan(Struct, frozen=True):
@@ -47,15 +47,15 @@ class ClassifierPlan(Struct, frozen=True):
     labels: tuple[str, ...]
     thresholds: tuple[float, ...]
     gate: int | None  # a place among the detectors
-    report_progress: bool
+    report_rises: bool
 
 
-def _call_config(settings: Detector | Classifier, report_progress: bool) -> dict[str, Any]:
+def _call_config(settings: Detector | Classifier, report_rises: bool) -> dict[str, Any]:
     return {
         "min_duration_s": settings.min_duration_s,
         "max_duration_s": settings.max_duration_s,
         "merge_gap_s": settings.merge_gap_s,
-        "report_progress": report_progress,
+        "report_rises": report_rises,
     }
 
 
@@ -72,7 +72,7 @@ def _detector_config(plan: DetectorPlan) -> dict[str, Any]:
         "threshold_db": settings.threshold_db,
         "hysteresis_db": settings.hysteresis_db,
         "drop_db": settings.drop_db or np.inf,
-        "calls": _call_config(settings, plan.report_progress),
+        "calls": _call_config(settings, plan.report_rises),
     }
     if isinstance(settings, EnergyDetector):
         config |= {"kind": lib.BT_ENERGY, "broadband_rejection": settings.broadband_rejection}
@@ -89,7 +89,8 @@ def _classifier_config(plan: ClassifierPlan) -> dict[str, Any]:
         "stride_frames": plan.stride_frames,
         "thresholds": ffi.new("float[]", plan.thresholds),
         "gate": lib.BT_NO_GATE if plan.gate is None else plan.gate,
-        "calls": _call_config(plan.settings, plan.report_progress),
+        "audit_share": plan.settings.gate_audit,
+        "calls": _call_config(plan.settings, plan.report_rises),
     }
 
 
@@ -119,7 +120,8 @@ class Listener:
         self._handle = create("listener", ffi.new("bt_listener_config *", config))
         self._borrowed_graphs = [plan.graph for plan in classifiers]
         self._channels = audio.channels
-        self._names = [plan.name for plan in detectors] + [plan.name for plan in classifiers]
+        self._classifier_names = [plan.name for plan in classifiers]
+        self._names = [plan.name for plan in detectors] + self._classifier_names
         self._labels = [("",)] * len(detectors) + [plan.labels for plan in classifiers]
         self._consumed, self._events = ffi.new("size_t *"), ffi.new("bt_events *")
 
@@ -145,6 +147,16 @@ class Listener:
         """Ends every open call. The next sample fed has the index `resume_at`."""
         check(lib.bt_listener_break(self._handle, resume_at, self._events))
         return self._take_sounds()
+
+    def shed(self, shedding: bool) -> None:
+        lib.bt_listener_shed(self._handle, shedding)
+
+    def tallies(self) -> list[Tally]:
+        return [
+            Tally(name, tally.classified, tally.shed, tally.gated, tally.audited, tally.missed)
+            for place, name in enumerate(self._classifier_names)
+            for tally in [lib.bt_listener_tally(self._handle, place)]
+        ]
 
     def _take_sounds(self) -> list[Sound]:
         packed = ffi.buffer(self._events.events, self._events.count * _EVENT.size)
