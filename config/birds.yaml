@@ -8,6 +8,14 @@ station:
   longitude:                  # degrees east, such as 6.13
   timezone:                   # the recorder's clock, such as Europe/Paris or UTC+1
 
+audio:                        # for `bittern run`; docs/recorder.md has more, and power and storage
+  device:                     # such as hw:CARD=UltraMic; needed only if there are several
+  sample_rate_hz: 48000
+
+# schedule:                   # without one, it listens all the time
+#   - {from: sunrise-1h, to: sunrise+3h}
+#   - {from: "20:00", to: "02:00", listen: 5min, every: 15min}
+
 detectors:
   calls:
     type: energy              # measures each narrow band against its own noise floor

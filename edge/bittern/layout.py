@@ -2,3 +2,4 @@
 
 LOG_NAME = "log.sqlite"
 CLIPS_FOLDER = "clips"
+UNFINISHED_FOLDER = f"{CLIPS_FOLDER}/.unfinished"

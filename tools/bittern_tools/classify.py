@@ -12,6 +12,7 @@ from bittern.setup import Setup
 from bittern.sources.file import AudioFile
 from bittern.sources.folders import find_audio, printable
 from bittern_tools import console
+from bittern_tools.bandwidth import band_warning
 
 
 class _BestScores(dict[str, float]):
@@ -57,7 +58,9 @@ def write_scores(audio: Iterable[str], model: Model) -> bool:
             try:
                 with AudioFile(path) as file:
                     scores = scorer(file)
-                if (warning := scorer.setup.band_warning(file.format.rate_hz)) not in warned:
+                if (
+                    warning := band_warning(scorer.setup, file.format.rate_hz, file.opening)
+                ) not in warned:
                     warned.add(warning)
                     console.warn(str(warning))
                 if file.oddity:

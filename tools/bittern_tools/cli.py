@@ -13,27 +13,32 @@ import click
 from bittern import __version__
 from bittern.errors import BitternError
 from bittern_tools import console
+from bittern_tools.field import commands as field_commands
+from bittern_tools.options import (
+    PATH,
+    SOMETHING_FAILED,
+    USER_MISTAKE,
+    audio_argument,
+    config_option,
+    folder_argument,
+    output_option,
+)
 
 if TYPE_CHECKING:
     from bittern.card import Place
 
-SOME_FILES_FAILED = 1
-USER_MISTAKE = 2
 
-_audio = click.argument("audio", nargs=-1, required=True)
-_folder = click.Path(path_type=Path)
-
-
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    commands=field_commands.ALL,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, message="bittern %(version)s")
 def bittern() -> None:
     """An autonomous wildlife recorder. Start with `bittern demo`."""
 
 
 @bittern.command()
-@click.option(
-    "-o", "--output", type=_folder, default="bittern-demo", show_default=True, metavar="DIR"
-)
+@click.option("-o", "--output", type=PATH, default="bittern-demo", show_default=True, metavar="DIR")
 def demo(output: Path) -> None:
     """Run the station on a synthetic scene, and show what it finds."""
     from bittern_tools.demo import run_demo
@@ -51,21 +56,12 @@ def init(preset: str) -> None:
 
 
 @bittern.command()
-@_audio
-@click.option(
-    "-c", "--config", default="birds", show_default=True, help="A settings file or a preset."
-)
+@audio_argument
+@config_option
 @click.option(
     "--model", metavar="FILE", help="Use this model in place of the settings' classifier."
 )
-@click.option(
-    "-o",
-    "--output",
-    type=_folder,
-    required=True,
-    metavar="DIR",
-    help="The folder for the log and the clips.",
-)
+@output_option
 @click.option(
     "-j",
     "--jobs",
@@ -99,11 +95,11 @@ def replay(
     console.note(f"Took {console.duration(time.perf_counter() - began)}.")
     summary.show(output)
     if summary.failed:
-        sys.exit(SOME_FILES_FAILED)
+        sys.exit(SOMETHING_FAILED)
 
 
 @bittern.command()
-@click.argument("folder", type=_folder, metavar="DIR")
+@folder_argument
 @click.option(
     "--format", type=click.Choice(["csv"], case_sensitive=False), default="csv", expose_value=False
 )
@@ -121,7 +117,7 @@ def detections(folder: Path, every_setup: bool) -> None:
 
 
 @bittern.command()
-@_audio
+@audio_argument
 @click.option("--model", default="provence", show_default=True, metavar="FILE")
 def classify(audio: tuple[str, ...], model: str) -> None:
     """Print each label's best score in each file, as CSV."""
@@ -129,7 +125,7 @@ def classify(audio: tuple[str, ...], model: str) -> None:
     from bittern_tools.classify import write_scores
 
     if not write_scores(audio, load_model(model)):
-        sys.exit(SOME_FILES_FAILED)
+        sys.exit(SOMETHING_FAILED)
 
 
 @bittern.command()
@@ -150,7 +146,7 @@ def _place(context: click.Context, _: click.Parameter, value: Any) -> "Place | N
 
 
 @bittern.command()
-@click.argument("data", nargs=-1, required=True, type=_folder)
+@click.argument("data", nargs=-1, required=True, type=PATH)
 @click.option(
     "--background",
     multiple=True,
@@ -160,14 +156,14 @@ def _place(context: click.Context, _: click.Parameter, value: Any) -> "Place | N
 @click.option(
     "-o",
     "--output",
-    type=_folder,
+    type=PATH,
     required=True,
     metavar="MODEL",
     help="The .tflite file to write.",
 )
 @click.option(
     "--test",
-    type=_folder,
+    type=PATH,
     metavar="DATA",
     help="Labelled audio, not trained on, whose scores go in the card.",
 )
@@ -191,11 +187,11 @@ def train(**options: Any) -> None:
     from bittern_tools.training.train import Request, train_model
 
     if not train_model(Request(command=shlex.join(["bittern", *sys.argv[1:]]), **options)):
-        sys.exit(SOME_FILES_FAILED)
+        sys.exit(SOMETHING_FAILED)
 
 
 @bittern.command()
-@click.argument("data", type=_folder)
+@click.argument("data", type=PATH, required=False)
 @click.option(
     "--birdnet",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -203,14 +199,19 @@ def train(**options: Any) -> None:
     help="BirdNET 2.4's FP32 model, to compare with.",
 )
 @click.option("--quick", is_flag=True, help="Use minutes of audio in place of hours.")
-def benchmark(data: Path, birdnet: Path | None, quick: bool) -> None:
+def benchmark(data: Path | None, birdnet: Path | None, quick: bool) -> None:
     """Measure speed, memory and accuracy beside their baselines.
 
-    DATA holds birds/test and finch, as docs/performance.md describes.
+    DATA holds birds/test and finch, as docs/performance.md describes. Without it, the live station
+    is measured, through ALSA and over a simulated month.
     """
+    from bittern_tools.benchmark.live import report_live
     from bittern_tools.benchmark.report import run_benchmarks
 
-    run_benchmarks(data, birdnet, quick)
+    if data:
+        run_benchmarks(data, birdnet, quick)
+    else:
+        report_live(quick)
 
 
 def main() -> None:

@@ -61,6 +61,10 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
 
 
+def size(size_bytes: float) -> str:
+    return f"{size_bytes / 1e6:,.1f} MB" if size_bytes < 1e9 else f"{size_bytes / 1e9:,.1f} GB"
+
+
 @contextmanager
 def progress(title: str, beside_results: bool = False) -> Iterator[Callable[[float], None]]:
     """Gives a function that takes the share done. A log file gets no bar, nor do results that are

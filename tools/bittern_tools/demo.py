@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from bittern.config import Station, load_settings
 from bittern.events import AudioFormat
+from bittern.native import resample
 from bittern.outputs.audio_files import WavFile
 from bittern.outputs.log import read_log
 from bittern.setup import Setup
@@ -67,7 +68,7 @@ _ACTS = [
 ]
 
 
-def _write_scene(path: Path) -> None:
+def make_scene(rate_hz: int = _RATE_HZ) -> NDArray[np.float32]:
     """The calls, with a woodland's echo, over wind and hiss."""
     random, length = np.random.default_rng(0), _LENGTH_S * _RATE_HZ
     calls = np.zeros(length)
@@ -79,9 +80,12 @@ def _write_scene(path: Path) -> None:
     hz = np.fft.rfftfreq(length, 1 / _RATE_HZ)
     wind = np.fft.rfft(random.normal(0, 0.002, length)) * (1 + 600 / (hz + 100))
     scene = np.fft.irfft(np.fft.rfft(calls) * np.fft.rfft(echo, length) + wind)
+    return resample(scene, _RATE_HZ, rate_hz)
 
+
+def _write_scene(path: Path) -> None:
     file = WavFile(path, AudioFormat(_RATE_HZ, 1), {})
-    file.write(scene.astype(np.float32))
+    file.write(make_scene())
     file.finish({"Note": "Synthesised by bittern demo. No animal was recorded."})
 
 

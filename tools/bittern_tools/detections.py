@@ -1,9 +1,7 @@
 """The log's detections, as the table that users analyse."""
 
 import sqlite3
-from bisect import bisect_right
 from collections.abc import Iterator
-from datetime import UTC, datetime, tzinfo
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +10,9 @@ import msgspec
 
 from bittern.card import Card
 from bittern.config import parse_zone
-from bittern.events import ClockAnchor
 from bittern.outputs.log import read_log
 from bittern_tools.console import cell, write_csv
+from bittern_tools.times import StreamClock
 
 
 class Row(NamedTuple):
@@ -35,6 +33,7 @@ class Row(NamedTuple):
     time_local: str
     common_name: str
     scientific_name: str
+    clock: str
     settings: str
 
 
@@ -47,38 +46,17 @@ _STREAMS = """
 # that holds any of it.
 _DETECTIONS = """
     SELECT start_sample, end_sample, channel, low_hz, high_hz, source, label, score, coalesce(
-        (SELECT path FROM clips WHERE stream = :stream AND start_sample <= d.start_sample
+        (SELECT path FROM clips WHERE stream = :stream AND NOT deleted
+            AND start_sample <= d.start_sample
             AND end_sample BETWEEN d.start_sample + 1 AND d.start_sample + :longest
             ORDER BY end_sample DESC LIMIT 1),
-        (SELECT path FROM clips WHERE stream = :stream AND start_sample < d.end_sample
+        (SELECT path FROM clips WHERE stream = :stream AND NOT deleted
+            AND start_sample < d.end_sample
             AND end_sample BETWEEN d.start_sample + 1 AND d.end_sample + :longest
             ORDER BY end_sample LIMIT 1),
         '')
     FROM detections AS d WHERE stream = :stream ORDER BY start_sample, source, label, channel
 """
-
-
-class _Clock:
-    """The time of any sample of one stream."""
-
-    def __init__(
-        self, log: sqlite3.Connection, stream: int, rate_hz: int, zone: tzinfo | None
-    ) -> None:
-        rows = log.execute(
-            "SELECT sample, time FROM clock_anchors WHERE stream = ? ORDER BY sample", [stream]
-        )
-        self._anchors = [ClockAnchor(sample, datetime.fromisoformat(time)) for sample, time in rows]
-        self._samples = [anchor.sample for anchor in self._anchors]
-        self._rate_hz, self._zone = rate_hz, zone
-
-    def utc_and_local(self, sample: int) -> tuple[str, str]:
-        if not (place := bisect_right(self._samples, sample)):
-            return "", ""
-        time = self._anchors[place - 1].time_at(sample, self._rate_hz)
-        if not time.tzinfo:
-            return "", time.isoformat("T", "milliseconds")
-        utc, local = time.astimezone(UTC), time.astimezone(self._zone or time.tzinfo)
-        return f"{utc.isoformat('T', 'milliseconds')[:-6]}Z", local.isoformat("T", "milliseconds")
 
 
 def read_detections(log: sqlite3.Connection, every_setup: bool = False) -> Iterator[Row]:
@@ -94,14 +72,14 @@ def read_detections(log: sqlite3.Connection, every_setup: bool = False) -> Itera
         }
 
     for stream, file, rate_hz, setup, station, timezone in log.execute(_STREAMS, [every_setup]):
-        clock = _Clock(log, stream, rate_hz, parse_zone(timezone) if timezone else None)
+        clock = StreamClock(log, stream, parse_zone(timezone) if timezone else None)
         (longest,) = log.execute(
             "SELECT max(end_sample - start_sample) FROM clips WHERE stream = ?", [stream]
         ).fetchone()
         file_cell, station_cell, label_names = cell(file), cell(station), names(setup)
         found = log.execute(_DETECTIONS, {"stream": stream, "longest": longest})
         for start, end, channel, low_hz, high_hz, source, label, score, clip in found:
-            utc, local = clock.utc_and_local(start)
+            utc, local, quality = clock(start)
             common, scientific = label_names.get((source, label), ("", ""))
             yield Row(
                 utc,
@@ -119,6 +97,7 @@ def read_detections(log: sqlite3.Connection, every_setup: bool = False) -> Itera
                 local,
                 common,
                 scientific,
+                quality,
                 setup,
             )
 

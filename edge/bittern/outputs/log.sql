@@ -19,18 +19,25 @@ CREATE TABLE classifiers (
 CREATE TABLE runs (
     id INTEGER PRIMARY KEY,
     command TEXT NOT NULL,
-    started_utc TEXT NOT NULL,
+    started_utc TEXT NOT NULL,  -- by the machine's clock, right or wrong
     bittern_version TEXT NOT NULL,
     setup TEXT NOT NULL REFERENCES setups
 );
 
--- One file, as one setup heard it.
+-- When each boot of a live station truly began, where that became known.
+CREATE TABLE boots (
+    id TEXT PRIMARY KEY,
+    booted_unix_s REAL NOT NULL
+) WITHOUT ROWID;
+
+-- A live run, or one file as one setup heard it.
 CREATE TABLE streams (
     id INTEGER PRIMARY KEY,
     run INTEGER NOT NULL REFERENCES runs,
     key TEXT NOT NULL,  -- a hash of the file's name and content
     lineage TEXT NOT NULL,  -- a hash of its full path and its opening samples
-    file TEXT NOT NULL,
+    file TEXT NOT NULL,  -- empty for a live run
+    boot TEXT,  -- null for a file
     sample_rate_hz INTEGER NOT NULL,
     channels INTEGER NOT NULL,
     damage TEXT,
@@ -42,52 +49,74 @@ CREATE INDEX streams_by_lineage ON streams (lineage);
 CREATE TABLE clock_anchors (
     stream INTEGER NOT NULL REFERENCES streams,
     sample INTEGER NOT NULL,
-    time TEXT NOT NULL  -- ISO 8601; with no offset, a local time in an unknown zone
-);
-CREATE INDEX clock_anchors_by_stream ON clock_anchors (stream, sample);
+    time TEXT NOT NULL,  -- ISO 8601; with no offset, a local time in an unknown zone
+    trusted INTEGER NOT NULL,
+    cause TEXT NOT NULL,
+    uptime_s REAL,
+    PRIMARY KEY (stream, sample)
+) WITHOUT ROWID;
 
-CREATE TABLE listening (
+CREATE TABLE effort (
     stream INTEGER NOT NULL REFERENCES streams,
     start_sample INTEGER NOT NULL,
     end_sample INTEGER NOT NULL,
-    ended_by TEXT NOT NULL
-);
-CREATE INDEX listening_by_stream ON listening (stream, start_sample);
+    gap TEXT,  -- its cause; null while listening
+    PRIMARY KEY (stream, start_sample)
+) WITHOUT ROWID;
+
+CREATE TABLE windows (
+    stream INTEGER NOT NULL REFERENCES streams,
+    source TEXT NOT NULL,
+    classified INTEGER NOT NULL,
+    shed INTEGER NOT NULL,
+    gated INTEGER NOT NULL,
+    audited INTEGER NOT NULL,
+    missed INTEGER NOT NULL,
+    PRIMARY KEY (stream, source)
+) WITHOUT ROWID;
 
 CREATE TABLE detections (
-    id INTEGER PRIMARY KEY,
     stream INTEGER NOT NULL REFERENCES streams,
     start_sample INTEGER NOT NULL,
-    end_sample INTEGER NOT NULL,
-    channel INTEGER NOT NULL,
     source TEXT NOT NULL,
     label TEXT NOT NULL,
+    channel INTEGER NOT NULL,
+    end_sample INTEGER NOT NULL,
     score REAL NOT NULL,
     low_hz REAL NOT NULL,
-    high_hz REAL NOT NULL
-);
-CREATE INDEX detections_by_stream ON detections (stream, start_sample);
+    high_hz REAL NOT NULL,
+    PRIMARY KEY (stream, start_sample, source, label, channel)
+) WITHOUT ROWID;
 
 CREATE TABLE triggers (
-    id INTEGER PRIMARY KEY,
     stream INTEGER NOT NULL REFERENCES streams,
-    rule INTEGER NOT NULL,
-    fired_sample INTEGER NOT NULL,
-    start_sample INTEGER NOT NULL,  -- with the next three, names the detection that fired it
-    channel INTEGER NOT NULL,
+    start_sample INTEGER NOT NULL,  -- with the next three, the detection that fired it
     source TEXT NOT NULL,
     label TEXT NOT NULL,
-    score REAL NOT NULL
-);
-CREATE INDEX triggers_by_stream ON triggers (stream, fired_sample);
+    channel INTEGER NOT NULL,
+    rule INTEGER NOT NULL,
+    fired_sample INTEGER NOT NULL,
+    score REAL NOT NULL,
+    PRIMARY KEY (stream, start_sample, source, label, channel, rule)
+) WITHOUT ROWID;
 
 CREATE TABLE clips (
-    id INTEGER PRIMARY KEY,
     stream INTEGER NOT NULL REFERENCES streams,
+    end_sample INTEGER NOT NULL,
     rule INTEGER NOT NULL,
     start_sample INTEGER NOT NULL,
-    end_sample INTEGER NOT NULL,
     ended_by TEXT NOT NULL,
-    path TEXT NOT NULL
-);
-CREATE INDEX clips_by_stream ON clips (stream, end_sample);
+    score REAL NOT NULL,
+    path TEXT NOT NULL,
+    size_bytes INTEGER NOT NULL,
+    deleted INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (stream, end_sample, rule)
+) WITHOUT ROWID;
+
+CREATE TABLE notices (
+    stream INTEGER NOT NULL REFERENCES streams,
+    sample INTEGER NOT NULL,
+    topic TEXT NOT NULL,
+    text TEXT NOT NULL,
+    PRIMARY KEY (stream, sample, topic, text)
+) WITHOUT ROWID;

@@ -82,6 +82,7 @@ class AudioFile:
 
         self.frames: int = self._file.frames  # by its header
         self.frames_read = 0
+        self.opening: Samples | None = None  # the first audio that was read
         self.damage: str | None = None
         self.oddity: str | None = None
         if undercounted:
@@ -106,14 +107,15 @@ class AudioFile:
 
     def __iter__(self) -> Iterator[Input]:
         if self.start:
-            yield ClockAnchor(0, self.start)
-        shortest, heard = self.format.samples(_SHORTEST_STRETCH_S), False
+            yield ClockAnchor(0, self.start, trusted=self.start.tzinfo is not None)
+        shortest = self.format.samples(_SHORTEST_STRETCH_S)
         for block in self._blocks():
             for item in _split_at_invalid(block, shortest):
-                heard |= isinstance(item, Audio)
+                if self.opening is None and isinstance(item, Audio):
+                    self.opening = item.samples
                 yield item
         self._check_length()
-        if not heard:
+        if self.opening is None:
             self.oddity = "holds no audio"
         yield End("damaged" if self.damage else "end")
 

@@ -7,13 +7,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bittern.errors import AudioError
-from bittern.layout import CLIPS_FOLDER
-from bittern.outputs.clips import CLIP_NAME
-from bittern.outputs.log import Log, write_log
+from bittern.layout import CLIPS_FOLDER, UNFINISHED_FOLDER
+from bittern.outputs.clip_plans import CLIP_NAME
+from bittern.outputs.log import write_log
 from bittern.setup import Setup
 from bittern.sources.folders import find_audio
 from bittern_tools import console
 from bittern_tools.replay import worker
+from bittern_tools.replay.file_log import FileLog
 from bittern_tools.replay.identity import content_key, lineage_key
 from bittern_tools.replay.pool import Pool
 from bittern_tools.replay.spool import read_spool
@@ -35,17 +36,19 @@ def replay_files(
         console.warn(warning)
 
     with (
-        write_log(folder, setup, "replay") as log,
+        write_log(folder) as log,
         TemporaryDirectory(prefix="bittern-") as scratch,
         console.progress("Replaying") as show_share,
     ):
-        batch = _Batch(setup, log, Path(scratch))
+        batch = _Batch(setup, FileLog(log, setup), Path(scratch))
 
         def show_bytes_done(done: float) -> None:
             show_share((done + batch.skipped_bytes) / max(total_bytes, 1))
 
         with closing(Pool(max(1, min(jobs, len(paths))), setup, folder, show_bytes_done)) as pool:
             batch.run(paths, pool)
+        with suppress(OSError):
+            (folder / UNFINISHED_FOLDER).rmdir()
     return batch.summary
 
 
@@ -64,7 +67,7 @@ def _size_bytes(path: str) -> int:
 
 
 class _Batch:
-    def __init__(self, setup: Setup, log: Log, scratch: Path) -> None:
+    def __init__(self, setup: Setup, log: FileLog, scratch: Path) -> None:
         self._setup, self._log, self._scratch = setup, log, scratch
         self._path_by_key: dict[str, str] = {}
         self._warned: set[str] = set()
@@ -130,11 +133,15 @@ class _Batch:
         batches = self.summary.tally(read_spool(unit.log_spool), rate_hz)
         self._conclude(unit, self._log.add(outcome.stream, outcome.damage, batches), outcome.damage)
         self.summary.replayed += 1
-        self._warn_once(self._setup.band_warning(rate_hz))
+        self._warn_once(outcome.band_warning)
         if outcome.start and not outcome.start.tzinfo:
             self._warn_once(
                 "Some files give a time but no zone, so their time_utc is empty; "
                 "set the station's timezone, or add --timezone."
+            )
+        if self._setup.settings.schedule and not (outcome.start and outcome.start.tzinfo):
+            self._warn_once(
+                "Some files have no time in a known zone, so the schedule is ignored for them."
             )
         if outcome.oddity:
             console.warn(f"{unit.path} {outcome.oddity}.")

@@ -7,11 +7,13 @@ from typing import Any, BinaryIO
 import msgspec
 
 from bittern.core.station import Ears
-from bittern.events import Detection, Event, Onset, Progress, Samples, Sound
-from bittern.outputs.log import LOGGED_TYPES, Logged
+from bittern.events import Event, Onset, Progress, Samples, Sound, Tally
+from bittern.outputs.rows import TABLES, Logged
 
+# A file is logged whole, so its calls need no rows while they are under way.
+_SPOOLED = TABLES.keys() - {Onset, Progress}
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(list[Logged | Onset | Progress]).decode
+_decode = msgspec.json.Decoder(list[Logged]).decode
 
 
 def read_spool(path: Path) -> Iterator[list[Any]]:
@@ -27,7 +29,7 @@ class LogSpool:
         self._file = file
 
     def handle(self, events: Sequence[Event]) -> Iterable[Event]:
-        if logged := [event for event in events if type(event) in LOGGED_TYPES]:
+        if logged := [event for event in events if type(event) in _SPOOLED]:
             self._file.write(_encode(logged) + b"\n")
         return ()
 
@@ -44,19 +46,31 @@ class SpoolingEars:
     def interrupt(self, resume_at: int) -> Iterable[Sound]:
         return self._spool(self._ears.interrupt(resume_at))
 
-    def _spool(self, sounds: Iterable[Sound]) -> Iterable[Sound]:
-        self._file.write(_encode(list(sounds)) + b"\n")
+    def shed(self, shedding: bool) -> None:
+        self._ears.shed(shedding)
+
+    def tallies(self) -> Iterable[Tally]:
+        return self._spool(self._ears.tallies())
+
+    def _spool(self, heard: Iterable[Sound | Tally]) -> tuple[()]:
+        self._file.write(_encode(list(heard)) + b"\n")
         return ()
 
 
 class SpooledEars:
     """Given the same inputs again, repeats what `SpoolingEars` wrote down."""
 
-    def __init__(self, ears: Ears, batches: Iterator[list[Onset | Progress | Detection]]) -> None:
+    def __init__(self, ears: Ears, batches: Iterator[list[Any]]) -> None:
         self._batches, self.lags = batches, ears.lags
 
     def feed(self, samples: Samples) -> Iterable[Sound]:
         return next(self._batches)
 
     def interrupt(self, resume_at: int) -> Iterable[Sound]:
+        return next(self._batches)
+
+    def shed(self, shedding: bool) -> None:
+        """What was shed was never written down."""
+
+    def tallies(self) -> Iterable[Tally]:
         return next(self._batches)

@@ -1,15 +1,15 @@
 """What a replay did, for its closing lines."""
 
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct, field
 
-from bittern.events import ClipSaved, Detection, Listened
+from bittern.events import ClipSaved, Detection, Effort, Tally
 from bittern.layout import CLIPS_FOLDER
-from bittern.outputs.log import Logged
+from bittern.outputs.rows import Logged
 from bittern_tools.console import count, duration, say, write_table
 
 _LABELS_SHOWN = 10
@@ -20,8 +20,9 @@ class Summary(Struct):
     already_logged: int = 0
     superseding: int = 0
     failed: int = 0
-    listened_s: float = 0
-    gaps: int = 0
+    effort_s: defaultdict[str | None, float] = field(default_factory=lambda: defaultdict(float))
+    audited: int = 0
+    missed: int = 0
     clips: int = 0
     clips_s: float = 0
     detections: Counter[tuple[str, str]] = field(default_factory=Counter)  # by source and label
@@ -36,13 +37,15 @@ class Summary(Struct):
                 elif isinstance(event, ClipSaved):
                     self.clips += 1
                     self.clips_s += (event.clip.end - event.clip.start) / rate_hz
-                elif isinstance(event, Listened):
-                    self.listened_s += (event.end - event.start) / rate_hz
-                    self.gaps += event.reason == "invalid_samples"
+                elif isinstance(event, Effort):
+                    self.effort_s[event.gap] += (event.end - event.start) / rate_hz
+                elif isinstance(event, Tally):
+                    self.audited += event.audited
+                    self.missed += event.missed
             yield events
 
     def show(self, folder: Path) -> None:
-        say(f"Replayed {count(self.replayed, 'file')}, {duration(self.listened_s)} of audio.")
+        say(f"Replayed {count(self.replayed, 'file')}, {duration(self.effort_s[None])} of audio.")
         for number, sentence in [
             (self.already_logged, "Left alone, as already in the log with these settings: {}."),
             (
@@ -53,8 +56,14 @@ class Summary(Struct):
         ]:
             if number:
                 say(sentence.format(count(number, "file")))
-        if self.gaps:
-            say(f"Skipped {count(self.gaps, 'gap')} where samples were not numbers.")
+        for gap, why in [
+            ("schedule", "outside the schedule"),
+            ("invalid_samples", "that are not numbers"),
+        ]:
+            if self.effort_s[gap]:
+                say(f"Skipped {duration(self.effort_s[gap])} of samples {why}.")
+        if self.audited:
+            say(f"Of {self.audited:,} gated windows sampled, {self.missed:,} held a label.")
         if self.replayed:
             self._show_detections()
             kept = f", {duration(self.clips_s)}, in {folder / CLIPS_FOLDER}" if self.clips else ""

@@ -13,6 +13,7 @@ from pathlib import Path
 from bittern.config import Rule
 from bittern.core.rules import RuleClock, RuleMemory, judges
 from bittern.errors import AudioError
+from bittern.events import Sound
 from bittern.sources.file import AudioFile
 from bittern_tools.replay.spool import read_spool
 from bittern_tools.replay.worker import Outcome, Unit
@@ -65,6 +66,7 @@ class Timeline:
         at_start = copy.deepcopy(clock)
         for judge in judges(self._rules, scouted.stream.audio.rate_hz, clock):
             for sounds in read_spool(unit.sounds_spool):
-                for sound in filter(judge.matches, sounds):
-                    judge.fires(sound)
+                for sound in sounds:
+                    if isinstance(sound, Sound) and judge.matches(sound):
+                        judge.fires(sound)
         return at_start

@@ -15,12 +15,14 @@ from msgspec import Struct
 from bittern.core.rules import RuleClock
 from bittern.core.station import Ears, Station
 from bittern.events import Audio, Input
+from bittern.outputs.clip_plans import ClipPlanner
 from bittern.outputs.clips import ClipWriter
 from bittern.outputs.log import Stream
 from bittern.runner import run
 from bittern.setup import Setup
 from bittern.sources.file import AudioFile
 from bittern.sources.folders import printable
+from bittern_tools.bandwidth import band_warning
 from bittern_tools.replay.spool import LogSpool, SpooledEars, SpoolingEars, read_spool
 
 
@@ -50,6 +52,7 @@ class Outcome(Struct, frozen=True):
     length_s: float
     damage: str | None
     oddity: str | None
+    band_warning: str | None
 
 
 class Shared(Struct, frozen=True):
@@ -92,11 +95,16 @@ def _inputs(file: AudioFile, progress_bytes: float) -> Iterator[Input]:
             shared.bytes_done.value += progress_bytes * len(item.samples) / max(1, file.frames)
 
 
+def _stream(unit: Unit, file: AudioFile) -> Stream:
+    return Stream(unit.key, unit.lineage, printable(unit.path), file.format)
+
+
 def _outcome(unit: Unit, file: AudioFile) -> Outcome:
-    stream = Stream(unit.key, unit.lineage, printable(unit.path), file.format)
-    return Outcome(
-        stream, file.start, file.frames_read / file.format.rate_hz, file.damage, file.oddity
+    length_s, band = (
+        file.frames_read / file.format.rate_hz,
+        band_warning(_worker.shared.setup, file.format.rate_hz, file.opening),
     )
+    return Outcome(_stream(unit, file), file.start, length_s, file.damage, file.oddity, band)
 
 
 def scout(unit: Unit) -> Outcome:
@@ -122,6 +130,6 @@ def replay(unit: Unit) -> Outcome:
         if unit.scouted:
             ears = SpooledEars(ears, read_spool(unit.sounds_spool))
         station = Station(setup, file.format, unit.clock, ears)
-        with closing(ClipWriter(shared.folder, setup, _outcome(unit, file).stream)) as clips:
+        with closing(ClipWriter(shared.folder, ClipPlanner(setup, _stream(unit, file)))) as clips:
             run(_inputs(file, unit.size_bytes), station, [clips, LogSpool(spool)])
         return _outcome(unit, file)

@@ -19,11 +19,11 @@ _SHARE_OF_EACH_BACKGROUND = 0.07
 _CHANCE_OF_ANOTHER_CALLER = 0.4
 _CHANCE_OF_ADDED_BACKGROUND = 0.4
 _CHANCE_OF_SHORT_WINDOW = 0.03
-_CHANCE_OF_LOWER_RATE = 0.06
-_CHANCE_OF_LOW_PASS = 0.03
-_CHANCE_OF_NARROW_BACKGROUND = 0.25
+_CHANCE_OF_LOWER_RATE = 0.03
+_CHANCE_OF_LOW_PASS = 0.02
+_CHANCE_OF_NARROW_BACKGROUND = 0.15
 _CHANCE_OF_BRIEF_BACKGROUND = 0.1
-_CHANCE_OF_DROPOUT = 0.15
+_CHANCE_OF_DROPOUT = 0.1
 _MOST_LOG_STRETCH = 0.15
 _MOST_SHIFT_BANDS = 1.5
 _RIPPLE_DB = 3.0
@@ -87,7 +87,7 @@ class Examples:
 
         bands = len(self._bands)
         if target.any() and self._chance(_CHANCE_OF_LOWER_RATE):
-            heard_bands = min(heard_bands, int(self._random.integers(bands * 3 // 5, bands)))
+            heard_bands = min(heard_bands, int(self._random.integers(bands * 7 // 10, bands)))
         # With no call to lose, a window can be cut down to anything that a file might be.
         if not target.any() and self._chance(_CHANCE_OF_NARROW_BACKGROUND):
             heard_bands = min(heard_bands, int(self._random.integers(1, bands)))

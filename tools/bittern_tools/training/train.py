@@ -132,7 +132,7 @@ def train_model(request: Request) -> bool:
     _check_classes(clips_by_label, bool(background) or any(not each.calls for each in labelled))
     require_extra("train", "tensorflow", "keras")
     labels = sorted(clips_by_label)
-    steps = request.steps or min(12_000, 1000 + 150 * len(labels))
+    steps = request.steps or min(9000, 1000 + 100 * len(labels))
     console.note(
         f"Training {console.count(len(labels), 'label')} on {console.duration(audio_s)} of audio "
         f"at {features.sample_rate_hz} Hz, for {steps:,} steps."

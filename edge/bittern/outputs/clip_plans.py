@@ -1,0 +1,104 @@
+"""What a clip is to be called, and what its GUANO says."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path, PurePosixPath
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from bittern import __version__
+from bittern.events import AudioFormat, ClipStart, ClockAnchor, Event, Microphone, Position
+from bittern.layout import CLIPS_FOLDER
+from bittern.outputs.audio_files import FlacFile, WavFile
+from bittern.outputs.log import Stream
+from bittern.setup import Setup
+
+CLIP_NAME = re.compile(r".+_[0-9a-f]{10}\.(wav|flac)")
+
+
+class ClipPlan(Struct, frozen=True):
+    """All that is needed to finish a clip, even after a crash."""
+
+    stream_key: str
+    rule: int
+    start: int
+    score: float
+    path: str  # from the deployment's folder
+    audio: AudioFormat
+    guano: dict[str, str]
+
+
+def safe_name(text: str) -> str:
+    """Part of a file name that is legal on FAT and plain in a shell."""
+    return re.sub(r"[^\w-]+", "-", text).encode()[:60].decode(errors="ignore").strip("-")
+
+
+def guano_list(labels: Iterable[str]) -> str:
+    return ", ".join(label.replace(",", ";") for label in labels)
+
+
+class ClipPlanner:
+    def __init__(self, setup: Setup, stream: Stream) -> None:
+        self._setup, self._stream, self._audio = setup, stream, stream.audio
+        self._position = setup.settings.station.position
+        self._anchor: ClockAnchor | None = None
+
+    def observe(self, event: Event) -> None:
+        if type(event) is ClockAnchor:
+            self._anchor = event
+        elif type(event) is Microphone:
+            self._audio = replace(self._audio, encoding=event.encoding)
+        elif type(event) is Position:
+            self._position = self._setup.settings.station.position or (
+                event.latitude,
+                event.longitude,
+            )
+
+    def plan(self, clip: ClipStart) -> ClipPlan:
+        action, audio = self._setup.settings.triggers[clip.rule - 1].audio, self._audio
+        assert action is not None
+        if action.bits:
+            audio = replace(audio, encoding="int16" if action.bits == 16 else "int24")
+        kind = FlacFile if action.format == "flac" and FlacFile.can_hold(audio) else WavFile
+
+        time = self._anchor.time_at(clip.start, audio.rate_hz) if self._anchor else None
+        if time and time.tzinfo:
+            time = time.astimezone(self._setup.settings.station.zone or time.tzinfo)
+        path, guano = self._name(clip, time, kind.suffix), self._describe(clip, time)
+        return ClipPlan(
+            self._stream.key, clip.rule, clip.start, clip.cause.score, path, audio, guano
+        )
+
+    def _name(self, clip: ClipStart, time: datetime | None, suffix: str) -> str:
+        """Equal names mean equal clips, so no repeat of a run or of an hour overwrites another."""
+        stream = self._stream
+        identity = f"{stream.key} {self._setup.fingerprint} {clip.rule} {clip.start}"
+        tag = hashlib.sha256(identity.encode()).hexdigest()[:10]
+        if time:
+            day, when = f"{time:%Y-%m-%d}", f"{time:%Y%m%d_%H%M%S}"
+        else:
+            offset_s = clip.start // stream.audio.rate_hz
+            day, when = "undated", f"{safe_name(Path(stream.file).stem)}_{offset_s:05d}s"
+        what = safe_name(clip.cause.label or clip.cause.source)
+        parts = [safe_name(self._setup.settings.station.name), when, what, tag]
+        return str(PurePosixPath(CLIPS_FOLDER, day, "_".join(filter(None, parts)) + suffix))
+
+    def _describe(self, clip: ClipStart, time: datetime | None) -> dict[str, str]:
+        rate_hz = self._audio.rate_hz
+        untrusted = self._stream.boot and self._anchor and not self._anchor.trusted
+        return {
+            "Timestamp": time.isoformat(timespec="milliseconds") if time else "",
+            "Make": "Bittern",
+            "Firmware Version": __version__,
+            "Samplerate": str(rate_hz),
+            "Loc Position": " ".join(f"{degrees:.6f}" for degrees in self._position or ()),
+            "Original Filename": Path(self._stream.file).name,
+            "Species Auto ID": guano_list([clip.cause.label]),
+            "Bittern|Station": self._setup.settings.station.name,
+            "Bittern|Source": clip.cause.source,
+            "Bittern|Offset": f"{clip.start / rate_hz:.6f}",
+            "Bittern|Clock": "untrusted" if untrusted else "",
+        }

@@ -1,0 +1,1 @@
+"""The board: its clock, its power, its card, and systemd."""

@@ -1,0 +1,1 @@
+"""Preparing a station, and looking in on it."""

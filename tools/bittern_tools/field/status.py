@@ -1,0 +1,142 @@
+"""`bittern status`: how a station is, judged by the samples that it has received."""
+
+import shutil
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from bittern.config import SCHEDULE
+from bittern.errors import BitternError
+from bittern.events import Tally
+from bittern.outputs.health import Health, read_health
+from bittern.outputs.log import read_log
+from bittern.sources.microphone import STALL_S
+from bittern.system.clock import SystemClock
+from bittern_tools.console import count, duration, say, size, write_table
+from bittern_tools.times import StreamClock
+
+_SILENT_FOR_TOO_LONG_S = 15
+_NOTICES_SHOWN = 5
+
+
+class Status(msgspec.Struct, kw_only=True):
+    state: str = "stopped"
+    listened_s: float = 0
+    gaps: int = 0  # not counting the schedule's rests
+    detections: int = 0
+    clips: int = 0
+    gap_s: dict[str, float] = {}  # by cause
+    free_bytes: int = 0
+    clock: str | None = None
+    last_sample_age_s: float | None = None
+    lag_s: float | None = None
+    level_db: float | None = None
+    battery_v: float | None = None
+    gps_bad_lines: int | None = None
+    windows: dict[str, dict[str, int]] = {}  # by classifier
+    problems: list[str] = []
+    notices: list[dict[str, str]] = []
+
+
+def read_status(folder: Path, clock: SystemClock) -> Status:
+    status, health = Status(), read_health(folder)
+    try:
+        with read_log(folder) as log:
+            _add_totals(status, log, health)
+    except BitternError as error:
+        if not health:
+            raise
+        status.problems.append(str(error))
+    status.free_bytes = shutil.disk_usage(folder).free
+    if health and Path(f"/proc/{health.pid}/exe").is_symlink() and not _is_zombie(health.pid):
+        _add_vitals(status, health, clock.uptime_s())
+    return status
+
+
+def _is_zombie(pid: int) -> bool:
+    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] == b"Z"
+
+
+def _add_vitals(status: Status, health: Health, now_s: float) -> None:
+    vitals = health.vitals
+    if vitals.last_sample_uptime_s is not None:
+        status.last_sample_age_s = round(now_s - vitals.last_sample_uptime_s, 1)
+    silent = vitals.state == "listening" and (status.last_sample_age_s or 0) > STALL_S + 1
+    if silent or now_s - vitals.uptime_s > _SILENT_FOR_TOO_LONG_S:
+        status.state = "not_responding"
+    else:
+        status.state = "resting" if vitals.state == SCHEDULE else vitals.state
+    status.clock, status.lag_s, status.level_db = vitals.clock, vitals.lag_s, vitals.level_db
+    status.battery_v, status.gps_bad_lines = vitals.battery_v, vitals.gps_bad_lines
+    status.problems += vitals.problems
+
+
+def _add_totals(status: Status, log: sqlite3.Connection, health: Health | None) -> None:
+    """What the running station has not yet written takes the place of the log's older rows."""
+
+    def rows(table: str, columns: str, rest: str = "", *values: object) -> list[Any]:
+        shown = "JOIN streams ON stream = id WHERE NOT superseded"
+        return log.execute(f"SELECT {columns} FROM {table} {shown} {rest}", values).fetchall()
+
+    ((status.detections,),) = rows("detections", "count(*)")
+    ((status.clips,),) = rows("clips", "count(*)", "AND NOT deleted")
+
+    key = health.stream_key if health else ""
+    running = log.execute("SELECT sample_rate_hz FROM streams WHERE key = ?", [key]).fetchone()
+    latest = health.effort if health and running else None
+    columns = "gap, count(*), sum(1.0 * (end_sample - start_sample) / sample_rate_hz)"
+    older = "AND NOT (key = ? AND start_sample = ?) GROUP BY gap"
+    spans = rows("effort", columns, older, key, latest.start if latest else -1)
+    if latest:
+        spans.append((latest.gap, 1, (latest.end - latest.start) / running[0]))
+    for gap, number, length_s in spans:
+        if gap is None:
+            status.listened_s = round(status.listened_s + length_s, 3)
+        else:
+            status.gap_s[gap] = round(status.gap_s.get(gap, 0) + length_s, 3)
+            status.gaps += number * (gap != SCHEDULE)
+
+    names = Tally.__struct_fields__
+    tallies = [Tally(*row) for row in rows("windows", ", ".join(names), "AND key != ?", key)]
+    for tally in [*tallies, *(health.tallies if health and running else ())]:
+        totals = status.windows.setdefault(tally.source, dict.fromkeys(names[1:], 0))
+        for name in totals:
+            totals[name] += getattr(tally, name)
+
+    newest = f"ORDER BY stream DESC, sample DESC LIMIT {_NOTICES_SHOWN}"
+    for stream, sample, topic, text in reversed(
+        rows("notices", "stream, sample, topic, text", newest)
+    ):
+        time_utc = StreamClock(log, stream)(sample).utc
+        status.notices.append({"time_utc": time_utc, "topic": topic, "text": text})
+
+
+def show_status(status: Status) -> None:
+    gaps = ", ".join(
+        f"{cause.replace('_', ' ')} {duration(s)}" for cause, s in status.gap_s.items()
+    )
+    rows = [
+        ("State", status.state.replace("_", " ")),
+        *(("Problem", problem) for problem in status.problems),
+        ("Listened", f"{duration(status.listened_s)}, with {count(status.gaps, 'gap')}"),
+        ("Not listening", gaps),
+        ("Found", f"{count(status.detections, 'detection')}, {count(status.clips, 'clip')}"),
+        ("Card", f"{size(status.free_bytes)} free"),
+        ("Clock", status.clock),
+        ("Level", status.level_db is not None and f"{status.level_db:.0f} dBFS"),
+        ("Behind by", status.lag_s and duration(status.lag_s)),
+        ("Battery", status.battery_v and f"{status.battery_v:.2f} V"),
+        ("GPS", status.gps_bad_lines and f"{count(status.gps_bad_lines, 'line')} of garbage"),
+    ]
+    for source, windows in status.windows.items():
+        text = f"{count(windows['classified'], 'window')} classified, {windows['shed']:,} shed"
+        if windows["gated"]:
+            text += ", {gated:,} gated ({missed:,} of {audited:,} sampled held a label)".format(
+                **windows
+            )
+        rows.append((source, text))
+    write_table([row for row in rows if row[1]])
+    for notice in status.notices:
+        say(f"  {notice['time_utc'][:19]}Z  {notice['text']}")

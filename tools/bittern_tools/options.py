@@ -1,0 +1,50 @@
+"""What several commands take, and the statuses with which they end."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from bittern.setup import Setup
+
+SOMETHING_FAILED = 1
+USER_MISTAKE = 2
+
+PATH = click.Path(path_type=Path)
+
+audio_argument = click.argument("audio", nargs=-1, required=True)
+folder_argument = click.argument("folder", type=PATH, metavar="DIR")
+config_option = click.option(
+    "-c", "--config", default="birds", show_default=True, help="A settings file or a preset."
+)
+output_option = click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    required=True,
+    metavar="DIR",
+    help="The folder for the log and the clips.",
+)
+
+
+def parsed_by(name: str) -> Callable[[click.Context, click.Parameter, str | None], Any]:
+    """Reads an option as settings are read, by a parser that is imported only when it is needed."""
+
+    def parse(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+        from bittern.config import values
+
+        try:
+            return None if text is None else getattr(values, name)(text)
+        except ValueError as error:
+            raise click.BadParameter(f"'{text}' {error}") from None
+
+    return parse
+
+
+def load_setup(config: str) -> "Setup":
+    from bittern.config import load_settings
+    from bittern.setup import Setup
+
+    return Setup.load(*load_settings(config))
