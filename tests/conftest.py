@@ -3,14 +3,16 @@ import io
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import hypothesis
 import pytest
 import soundfile
 
+from rigs import Field
 from scenes import RATE_HZ, tone_model
-from tiers import by_tier, need
+from tiers import CI, by_tier, need
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=by_tier(25, 100, 2000)
@@ -72,3 +74,26 @@ class Bittern:
 @pytest.fixture
 def bittern(desk):
     return Bittern()
+
+
+@pytest.fixture
+def field(desk, monkeypatch):
+    # Simulated time then stays within a block of the core.
+    monkeypatch.setattr("bittern.sources.capture._FILE_LEAD_S", 0)
+    return Field()
+
+
+@pytest.fixture
+def mount(desk):
+    """Mounts a file system on a new folder, and unmounts it after the test."""
+    need(CI and os.geteuid() == 0, "root, under CI, to mount file systems")
+    with ExitStack() as stack:
+
+        def mount_on(name, *arguments, program="mount"):
+            folder = desk / name
+            folder.mkdir()
+            subprocess.run([program, *map(str, arguments), folder], check=True)
+            stack.callback(subprocess.run, ["umount", "--lazy", "--quiet", folder])
+            return folder
+
+        yield mount_on

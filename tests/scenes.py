@@ -76,10 +76,12 @@ def tone_model(labels=("low", "high"), **card):
     return with_card(TONE_GRAPH, Card(name="tones", features=TONE_FEATURES, labels=named, **card))
 
 
-def setup_from(yaml):
-    """Every classifier gets the tone model."""
+def setup_from(yaml, model=None):
+    """Every classifier gets the tone model, unless another is given."""
     settings = parse_settings(yaml)
-    return Setup(settings, {name: Model(tone_model(), "tones") for name in settings.classifiers})
+    return Setup(
+        settings, {name: Model(model or tone_model(), "tones") for name in settings.classifiers}
+    )
 
 
 def hear(yaml, *inputs, rate_hz=RATE_HZ):

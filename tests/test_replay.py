@@ -86,6 +86,7 @@ def test_a_file_becomes_rows_and_clips(replay, bittern, write_audio):
         ("time_local", "2024-06-01T05:00:07.000+02:00"),
         ("common_name", "Common high"),
         ("scientific_name", "Sinus purus"),
+        ("clock", ""),
     ]
     assert clip.startswith("clips/2024-06-01/marsh-01_20240601_050006_high_")
     np.testing.assert_array_equal(
@@ -100,9 +101,7 @@ def test_a_file_becomes_rows_and_clips(replay, bittern, write_audio):
         "high",
     )
 
-    assert query("SELECT start_sample, end_sample, ended_by FROM listening") == [
-        (0, 160_000, "end")
-    ]
+    assert query("SELECT start_sample, end_sample, gap FROM effort") == [(0, 160_000, None)]
     assert query("SELECT rule, label FROM triggers") == [(1, "low"), (1, "high")]
     ((settings, sha256),) = query("SELECT settings, model_sha256 FROM setups, classifiers")
     assert json.loads(settings)["detectors"]["calls"]["threshold_db"] == 12
@@ -273,8 +272,8 @@ def test_odd_audio_is_analysed(replay, bittern, write_audio):
     ]
     assert found == [("holed", 7), ("odd-1", 2), ("odd-2", 2), ("short", 0)]
     listened = (
-        "SELECT start_sample, end_sample FROM listening JOIN streams ON id = stream "
-        "WHERE file = 'card/holed.wav'"
+        "SELECT start_sample, end_sample FROM effort JOIN streams ON id = stream "
+        "WHERE file = 'card/holed.wav' AND gap IS NULL"
     )
     assert query(listened) == [(0, 16_000), (32_000, 160_000)]
 
@@ -341,7 +340,7 @@ def test_a_mistake_gets_one_sentence(bittern, write_audio, arguments, message):
 
 def test_the_log_has_one_writer_and_a_version(bittern, write_audio):
     write_audio("a.wav", TWO_CALLS)
-    with write_log(Path("out"), setup_from(""), "test"):
+    with write_log(Path("out")):
         assert "already writing" in bittern.refusal("replay", "a.wav", "-o", "out")
         assert bittern.table("detections", "out") == []
     query("PRAGMA user_version = 2")

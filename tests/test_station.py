@@ -14,9 +14,9 @@ from bittern.events import (
     ClipEnd,
     ClipStart,
     Detection,
+    Effort,
     End,
     Gap,
-    Listened,
     Trigger,
 )
 from scenes import HIGH_HZ, LOW_HZ, RATE_HZ, hear, only, scene, setup_from, spans_s, to_int16
@@ -123,9 +123,10 @@ def test_a_gap_cuts_a_clip_and_is_not_counted_as_listening():
     events = hear(settings, samples[:64_000], Gap(RATE_HZ, "overrun"), samples[80_000:])
     np.testing.assert_allclose(spans_s(events, ClipEnd), [[2, 4], [5, 6]], atol=0.01)
     assert [clip.reason for clip in only(ClipEnd, events)] == ["overrun", "end"]
-    assert only(Listened, events) == [
-        Listened(0, 64_000, "overrun"),
-        Listened(80_000, 96_000, "end"),
+    assert only(Effort, events) == [
+        Effort(0, 64_000, None),
+        Effort(64_000, 80_000, "overrun"),
+        Effort(80_000, 96_000, None),
     ]
 
 
