@@ -7,7 +7,6 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
-import numpy as np
 import soundfile
 
 from bittern.config import Power
@@ -133,8 +132,3 @@ class Field(Records):
         finally:
             del self.clock.uptime_s
             self._actions = []
-
-
-def counter(frames):
-    """Noise in which any lost, doubled or misplaced sample shows."""
-    return np.random.default_rng(frames).integers(-3000, 3000, frames, np.int16)

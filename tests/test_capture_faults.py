@@ -119,7 +119,7 @@ def test_a_dead_microphone_is_reported_and_is_not_listening(field, symptom):
     assert field.status().listened_s == pytest.approx(20, abs=3)
 
 
-def test_the_faintest_real_noise_or_one_silent_channel_is_no_fault(field):
+def test_the_faintest_real_noise_is_listening_even_beside_a_silent_channel(field):
     random = np.random.default_rng(0)
 
     def hear(uptime_s):
@@ -127,6 +127,7 @@ def test_the_faintest_real_noise_or_one_silent_channel_is_no_fault(field):
 
     field.run("audio: {sample_rate_hz: 16000, channels: 2}", 90, hear)
     assert field.effort() == [(0, None)]
+    assert "Channel 1 is silent" in field.notices()
 
 
 def test_a_slow_classifier_sheds_windows_and_costs_no_audio(field, monkeypatch):

@@ -3,6 +3,7 @@
 import ctypes.util
 import errno
 import json
+import os
 import random
 import shutil
 import signal
@@ -25,7 +26,7 @@ from bittern.sources.device import MicrophoneError, OverrunError, UnfitMicrophon
 from bittern_tools.benchmark.alsa_file import PERIODS_PER_S, PacedPipe, alsa_config
 from bittern_tools.field.install import install, unit_text
 from conftest import Bittern
-from rigs import Records, counter, wait_for
+from rigs import Records, wait_for
 from scenes import HIGH_HZ, LOW_HZ, RATE_HZ, scene, to_int16
 from tiers import by_tier, need, slow
 
@@ -223,6 +224,9 @@ def test_the_unit_is_valid_and_is_installed_and_started(bittern, desk):
     text = bittern("install", "-c", "my 100% $site.yaml", "-o", "my data", "--print").stdout
     assert text == unit_text("my 100% $site.yaml", Path("my data"), "root")
     assert f'"{desk}/my 100%% $$site.yaml" "-o" "{desk}/my data"' in text
+    Path("fstab").write_text(f"LABEL=BITTERN {desk} exfat nofail")
+    text = unit_text("birds", Path("my data"), "root", Path("fstab"))
+    assert f'ExecStartPre=-+systemctl restart "{desk}"' in text
     Path("systemctl").write_text('#!/bin/sh\necho "$@" >> asked\n')
     Path("systemctl").chmod(0o755)
     install(text, desk, "./systemctl")
@@ -264,43 +268,81 @@ def test_a_sound_server_that_dies_and_returns_with_its_gain_set(bittern, desk):
     assert "gain 60%" in Records("out").notices()
 
 
-@slow
-def test_384_khz_in_real_time_beside_busy_processes_loses_no_sample(bittern, desk):
-    seconds, rate_hz = by_tier(0, 20, 600), 384_000
-    Path("site.yaml").write_text("""
-audio: {device: testmic, sample_rate_hz: 384000}
+@pytest.fixture
+def sound_card(desk):
+    """The environment in which the device `card` is the one in sound_card.c."""
+    need(Path("/usr/include/alsa/pcm_external.h").exists(), "ALSA's headers")
+    source = Path(__file__).with_name("sound_card.c")
+    subprocess.run(
+        ["cc", "-O2", "-shared", "-fPIC", source, "-o", "card.so", "-lasound"], check=True
+    )
+    return alsa_config(
+        desk, Path(os.devnull), f'pcm_type.card.lib "{desk}/card.so"\npcm.card.type card'
+    )
+
+
+def frame_number_errors(records):
+    """For each clip, how far its frames' own numbers lie from where the log puts them."""
+    errors = []
+    for start, path in records.query("SELECT start_sample, path FROM clips"):
+        numbers = soundfile.read(records.folder / path, dtype="int32")[0][:, 1]
+        assert (np.diff(numbers) == 1).all()
+        errors.append(int(numbers[0]) - start)
+    return errors
+
+
+KEEP_ALL = """
+audio: {device: card, sample_rate_hz: 384000, channels: 2, analyse_channel: 1}
 detectors: {bats: {type: energy, band_hz: [15k, 120k]}}
 classifiers: {birds: {model: provence}}
-triggers: [{when: {source: schedule}, do: [audio]}]
-""")
-    samples = counter(7 * rate_hz)
+triggers: [{when: {source: schedule}, do: [audio: {max_length: 10s}]}]
+"""
+
+
+@slow
+def test_384_khz_in_real_time_beside_busy_processes_loses_no_sample(bittern, sound_card):
+    seconds = by_tier(0, 20, 600)
+    Path("site.yaml").write_text(KEEP_ALL)
     with ExitStack() as stack:
         for _ in range(2):
             busy = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
             stack.callback(busy.kill)
-        pipe = stack.enter_context(
-            closing(PacedPipe(Path("pipe"), cycle(periods(samples, rate_hz))))
-        )
-        bittern(
-            "run",
-            "-c",
-            "site.yaml",
-            "-o",
-            "out",
-            "--for",
-            f"{seconds}s",
-            env=alsa_config(desk, Path("pipe")),
-        )
-    assert pipe.worst_delay_s < 2
-    assert Records("out").effort() == [(0, None)]
-    position = 0
-    for (path,) in Records("out").query("SELECT path FROM clips"):
-        kept = soundfile.read(f"out/{path}", dtype="int16")[0]
-        assert np.array_equal(
-            kept, samples[np.arange(position, position + len(kept)) % len(samples)]
-        )
-        position += len(kept)
-    assert position == seconds * rate_hz
+        bittern("run", "-c", "site.yaml", "-o", "out", "--for", f"{seconds}s", env=sound_card)
+    records = Records("out")
+    assert records.query("SELECT start_sample, end_sample, gap FROM effort") == [
+        (0, seconds * 384_000, None)
+    ]
+    errors = frame_number_errors(records)
+    assert errors == errors[:1] * (seconds // 10)
+    shutil.rmtree("out")
+
+
+@slow
+def test_later_times_are_right_after_a_real_overrun(bittern, sound_card):
+    Path("site.yaml").write_text(KEEP_ALL)
+    with running(sound_card, "out", "--for", "4s") as station:
+        wait_for(lambda: state(bittern) == "listening")
+        station.send_signal(signal.SIGSTOP)
+        time.sleep(5)
+        station.send_signal(signal.SIGCONT)
+        assert station.wait(30) == 0
+    assert [gap for _, gap in Records("out").effort()] == [None, "overrun", None]
+    assert np.abs(frame_number_errors(Records("out"))).max() < 0.05 * 384_000
+
+
+@slow
+def test_a_card_is_read_in_whole_periods(monkeypatch, sound_card):
+    monkeypatch.setenv("ALSA_CONFIG_PATH", sound_card["ALSA_CONFIG_PATH"])
+    with closing(Alsa(AudioInput(device="card", channels=2))()) as device:
+        lengths = [len(reading.samples) for _ in range(20) if (reading := device.read())]
+    assert np.median(lengths) > 2000
+
+
+def test_a_lost_terminal_does_not_stop_it(bittern):
+    command = [*bittern.argv, "run", "-c", "site.yaml", "-o", "out", "--for", "5s"]
+    with Path("/dev/full").open("w") as full:
+        subprocess.run(command, env=microphone(SONG.tobytes(), SITE), stderr=full, check=False)
+    assert Records("out").query("SELECT end_sample FROM effort") == [(5 * RATE_HZ,)]
 
 
 def assert_lost_under_5_s(records, sent_s, streams_before):

@@ -157,6 +157,7 @@ def test_what_a_station_does_is_what_the_plan_says(latitude, longitude, time_s):
         ("schedule: [{from: sunrise, to: sunset}]", "latitude and longitude"),
         ("schedule: [{from: 05:00, to: 06:00}]", "needs a timezone"),
         ("schedule: [{from: 25:00, to: 06:00}]", "not a time such as"),
+        ("schedule: [{from: dusk, to: sunset}]", "never opens"),
         ("schedule: [{from: 05:00}]", "both 'from' and 'to'"),
         ("schedule: [{listen: 2h, every: 1h}]", "longer than 'every'"),
         ("schedule: [{dates: [01/02/2027, 01/03/2027]}]", "year first"),
@@ -177,7 +178,7 @@ def test_plan_adds_up_gigabytes_and_watt_hours(bittern):
     )
     shown = bittern("plan", "-c", "a.yaml", "--from", "2027-04-01", "--days", 100).stdout
     assert "400.0 h" in shown
-    assert f"{400 * 3600 * 48_000 * 2 / 1e9:.2f} GB\n" in shown
+    assert f"{400 * 3600 * 48_000 * 2 / 1e9:.2f} GB, from a 16-bit" in shown
     assert f"{100 * (4 * 2 + 0.1 * 1 + 19.9 * 0.1):,.1f} Wh" in shown
 
 

@@ -1,6 +1,7 @@
 """A card that is full, failing, slow or damaged, under a simulated station."""
 
 import errno
+import math
 import os
 import sqlite3
 import subprocess
@@ -17,6 +18,8 @@ from bittern.errors import BitternError
 from bittern.outputs import archive, live_log
 from bittern.outputs.archive import Archive
 from bittern.outputs.audio_files import FlacFile, WavFile
+from bittern.outputs.keeper import Keeper
+from bittern.system.storage import check_output
 from rigs import CALLS, calls_at
 from scenes import RATE_HZ, tone_model
 
@@ -32,7 +35,7 @@ def card_in_step(monkeypatch):
     def in_step(self, batch):
         hand_over(self, batch)
         while batch is not None and self._thread.is_alive() and not getattr(self, "stalled", False):
-            if self._batches.empty() and self._busy_since_s is None:
+            if self._batches.empty() and self._busy_since_s == math.inf:
                 break
             time.sleep(0.0002)
 
@@ -110,14 +113,16 @@ def test_deleting_touches_only_listed_clips_in_the_chosen_order(field, small_car
     field.assert_whole()
 
 
-def test_a_daily_budget_holds_across_a_restart_and_starts_again_at_midnight(field):
+@pytest.mark.parametrize("kind", ["wav", "flac"])
+def test_a_daily_budget_holds_across_a_restart_and_starts_again_at_midnight(field, kind):
     field.clock.boot_time_s += 12 * 3600 - 100
-    settings = SHORT_CLIPS + "storage: {daily_budget: 1MB}"
+    settings = SHORT_CLIPS.replace("max_length", f"format: {kind}, max_length")
+    settings += "storage: {daily_budget: 600kB}"
     field.run(settings, 50, EVERY_2_S)
     field.run(settings, 100, EVERY_2_S)
     days = sorted((field.folder / "clips").glob("2027-*"))
     assert [sum(clip.stat().st_size for clip in day.iterdir()) for day in days] == pytest.approx(
-        [1e6, 1e6], abs=35_000
+        [6e5, 6e5], abs=35_000
     )
     assert len(field.detections()) >= 73
     field.assert_whole()
@@ -161,7 +166,7 @@ def test_a_card_that_is_read_only_for_a_while_costs_no_detection(field, small_ca
 
 
 def test_a_stalled_card_delays_nothing_and_loses_nothing(field, monkeypatch):
-    monkeypatch.setattr(archive, "_SLOW_CARD_S", 0)
+    monkeypatch.setattr(archive, "_STALLED_S", 0)
     moving, seen = threading.Event(), []
     moving.set()
     monkeypatch.setattr(os, "fsync", lambda descriptor: moving.wait(30))
@@ -177,6 +182,50 @@ def test_a_stalled_card_delays_nothing_and_loses_nothing(field, monkeypatch):
     assert (seen[0].state, seen[0].problems) == ("listening", ["The card is not keeping up."])
     assert field.effort() == [(0, None)]
     np.testing.assert_allclose(clip_spans_s(field), [[2, 60]], atol=1.5)
+
+
+def test_a_long_stall_costs_audio_and_says_so_but_costs_no_detection(field, monkeypatch):
+    monkeypatch.setattr(archive, "_STALLED_S", 0)
+    monkeypatch.setattr(archive, "_MOST_WAITING_AUDIO_BYTES", 300_000)
+    moving = threading.Event()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: moving.wait(30))
+    monkeypatch.setattr(Archive, "stalled", True, raising=False)
+    field.at(40, lambda: (moving.set(), monkeypatch.setattr(Archive, "stalled", False)))
+    field.run(CALLS, 60, EVERY_2_S)
+    assert field.starts_s() == list(range(3, 60, 2))
+    assert field.query("SELECT ended_by FROM clips") == [("card_stalled",), ("end",)]
+    field.assert_whole()
+
+
+def test_nothing_is_deleted_unless_that_would_make_room(field, small_card):
+    field.run(SHORT_CLIPS, 30, EVERY_2_S)
+    field.run(SHORT_CLIPS + "storage: {when_full: delete_oldest, reserve: 8.3MB}", 30, EVERY_2_S)
+    assert field.query("SELECT count(*), sum(deleted) FROM clips") == [(3, 0)]
+    with pytest.raises(BitternError, match="more than the card"):
+        field.run("storage: {reserve: 200GB}", 1)
+
+
+def test_it_stops_for_a_restart_when_its_card_has_gone(field, small_card):
+    field.at(10, lambda: subprocess.run(["umount", "--lazy", small_card], check=True))
+    with pytest.raises(BitternError, match="unmounted"):
+        field.run(CALLS, 30, EVERY_2_S)
+    assert not list(small_card.iterdir())
+
+
+def test_it_stops_for_a_restart_when_its_card_keeps_failing(field, small_card):
+    field.folder.mkdir()
+    subprocess.run(["mount", "-o", "remount,ro", small_card], check=True)
+    with pytest.raises(BitternError, match="failed for ten minutes"):
+        field.run(CALLS, 700)
+
+
+def test_a_folder_on_a_card_that_is_not_mounted_is_refused(desk):
+    Path("fstab").write_text(
+        f"# cards\nroot / ext4\nLABEL=BITTERN {desk}/my\\040data exfat nofail\n"
+    )
+    check_output(Path("elsewhere"), Path("fstab"))
+    with pytest.raises(BitternError, match="my data is not mounted"):
+        check_output(Path("my data/marsh"), Path("fstab"))
 
 
 def test_an_idle_hour_writes_next_to_nothing(field):
@@ -263,8 +312,8 @@ def test_a_crash_across_midnight_leaves_a_clip_and_a_long_call_to_find(field, mo
     )
 
     def crash():
-        dying.setattr(Archive, "_store", lambda *_: None)
-        dying.setattr(Archive, "_finish", lambda *_: None)
+        dying.setattr(Keeper, "store", lambda *_: None)
+        dying.setattr(Keeper, "finish", lambda *_: None)
         raise KeyboardInterrupt
 
     field.at(20, crash)
@@ -280,7 +329,7 @@ def test_a_crash_across_midnight_leaves_a_clip_and_a_long_call_to_find(field, mo
     ((start,),) = field.query("SELECT start_sample FROM clips")
     heard = np.concatenate([hear(quarter / 4) for quarter in range(100)])[:, 0]
     np.testing.assert_array_equal(audio, heard[start : start + len(audio)])
-    assert field.status().listened_s > 18
+    assert (field.status().listened_s > 18, field.status().gaps) == (True, 1)
     field.assert_whole()
 
 

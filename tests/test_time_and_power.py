@@ -64,8 +64,8 @@ def test_a_slow_clock_records_at_once_and_is_corrected_when_it_steps(field):
 
     assert seen == [[("05-29T12:11:10", "untrusted")]]
     assert times(field) == [
-        ("06-01T12:01:10", "corrected"),
-        ("06-01T13:00:30", "trusted"),
+        ("06-01T11:01:10", "corrected"),
+        ("06-01T12:00:30", "corrected"),
         ("06-01T13:00:30", "trusted"),
     ]
     assert len({row.clip for row in field.detections()}) == 3
@@ -75,10 +75,32 @@ def test_a_slow_clock_records_at_once_and_is_corrected_when_it_steps(field):
     field.assert_whole()
 
 
+def test_small_steps_are_logged_and_redate_nothing(field):
+    for minute in range(1, 20):
+        field.at(60 * minute, lambda: step(field, 2, "network"))
+    field.run(CALLS, 1210, calls_at(10.5, 1200.5))
+    assert times(field) == [("06-01T12:00:10", "trusted"), ("06-01T12:20:38", "trusted")]
+
+
+def test_the_time_between_runs_is_accounted_for(field):
+    field.run(CALLS, 10)
+    field.clock.now_s += 21 * DAY_S
+    field.run(CALLS, 10)
+    assert field.status().gap_s == {"stopped": pytest.approx(21 * DAY_S, abs=2)}
+
+
+def test_a_card_far_from_its_stated_rate_is_a_problem(field):
+    field.card_rate_hz = RATE_HZ / 4
+    field.run(CALLS, 100)
+    assert "gives about 4000 Hz, not 16000 Hz" in field.notices()
+    assert not Checks(setup_from(CALLS), field.board(), Path("out")).run()
+
+
 def test_times_are_corrected_afterwards_for_every_run_of_a_boot(field, bittern):
     field.clock.vouched_by = None
     field.run(CALLS, 10, calls_at(5))
     field.run(CALLS, 10, calls_at(17))
+    assert field.status().untrusted_runs == 2
     assert bittern("clock", "correct", "out").stdout.count("untrusted") == 2
     assert "with its zone" in bittern.refusal(
         "clock", "correct", "out", "--run", 1, "--started", "2027-06-04 09:00"
@@ -126,7 +148,13 @@ def test_only_real_fixes_count():
         (noon_s - 10, 44.068999, -121.314337), abs=1e-6, rel=0
     )
     assert parse_fix(rmc(day="161007"), 10) == parse_fix(rmc(), 10)  # 1024 weeks before
-    for line in (rmc(status="V"), rmc(mode="S"), nmea("GPTXT,01,01,02,hello"), nmea("GPXYZ,1")):
+    for line in (
+        rmc(status="V"),
+        rmc(mode="S"),
+        nmea("GPTXT,01,01,02,hello"),
+        nmea("PUBX"),
+        rmc(day="060180"),
+    ):
         assert parse_fix(line, 10) is None
     for line in (
         rmc().replace(b"4404", b"4405"),
@@ -204,6 +232,7 @@ def test_what_vouches_for_a_clock(desk, capsys):
 def rtc(desk):
     Path("rtc").mkdir()
     Path("rtc/since_epoch").write_text("5000\n")
+    Path("rtc/name").write_text("rpi-rtc soc:rpi_rtc\n")
     Path("rtc/wakealarm").touch()
     return Path("rtc/wakealarm")
 
@@ -219,7 +248,7 @@ def test_it_halts_after_the_grace_period_with_the_alarm_set_and_everything_saved
 
 
 @pytest.mark.parametrize(
-    "hindrance", ["not asked", "untrusted", "short rest", "no alarm", "alarm lost"]
+    "hindrance", ["not asked", "untrusted", "short rest", "no alarm", "useless alarm", "alarm lost"]
 )
 def test_it_stays_awake_unless_it_is_asked_and_sure_to_wake(field, rtc, hindrance):
     settings = CALLS + HOURLY + "power: {halt: yes}"
@@ -231,6 +260,8 @@ def test_it_stays_awake_unless_it_is_asked_and_sure_to_wake(field, rtc, hindranc
         settings = settings.replace("every: 1h", "every: 10min")
     elif hindrance == "no alarm":
         Path("rtc").rename("elsewhere")
+    elif hindrance == "useless alarm":
+        Path("rtc/name").write_text("rtc-ds1307 1-0068\n")
     else:
         rtc.unlink()
         rtc.symlink_to(os.devnull)
@@ -255,7 +286,16 @@ def test_a_power_boards_command_is_told_when_to_wake(field, status):
 @pytest.mark.parametrize("halt", ["no", "yes"])
 def test_a_low_battery_stops_it_cleanly_but_a_dip_does_not(field, rtc, halt):
     field.battery = SimpleNamespace(volts=12.6, problem=None)
-    for uptime_s, volts in [(10, 11), (25, 12), (50, None), (100, 11.4), (400, 11.8), (500, 12.5)]:
+    for uptime_s, volts in [
+        (10, 11),
+        (25, 12),
+        (50, None),
+        (100, 11.4),
+        (200, None),
+        (250, 11.4),
+        (400, 11.8),
+        (500, 12.5),
+    ]:
         field.at(uptime_s, lambda volts=volts: setattr(field.battery, "volts", volts))
     field.run(
         CALLS + f"power: {{halt: {halt}, battery: {{file: volts, low_v: 11.5}}}}",
@@ -267,6 +307,10 @@ def test_a_low_battery_stops_it_cleanly_but_a_dip_does_not(field, rtc, halt):
     assert [s for s, _ in field.effort()] == pytest.approx([s for s, _ in expected], abs=7)
     assert Path("halted").exists() == (halt == "yes")
     assert rtc.read_text() == ("8600" if halt == "yes" else "")
+    if halt == "yes":
+        field.battery.volts, listened_s = 11.8, field.status().listened_s
+        field.run(CALLS + "power: {battery: {file: volts, low_v: 11.5}}", 60)
+        assert field.status().listened_s == listened_s
     field.assert_whole()
 
 
@@ -298,6 +342,7 @@ def test_a_chatty_failing_command_leaves_nothing_behind(desk):
         (CALLS, None, None),
         (CALLS + HOURLY, "rtc", None),
         (CALLS + HOURLY, None, "clock"),
+        ("audio: {sample_rate_hz: 16000}", "rtc", "analysis"),
         (CALLS + "schedule: [{dates: [2026-01-01, 2026-02-01]}]", "rtc", "schedule"),
         (CALLS + "storage: {reserve: 999TB}", "rtc", "card"),
         (CALLS + "power: {battery: {command: [echo, '11'], low_v: 11.5}}", "rtc", "battery"),

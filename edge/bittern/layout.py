@@ -3,3 +3,4 @@
 LOG_NAME = "log.sqlite"
 CLIPS_FOLDER = "clips"
 UNFINISHED_FOLDER = f"{CLIPS_FOLDER}/.unfinished"
+LOW_BATTERY_MARK = ".low-battery"

@@ -3,21 +3,24 @@
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from bittern.config import Settings
 from bittern.core.station import Station
 from bittern.errors import BitternError
 from bittern.events import AudioFormat
+from bittern.layout import LOW_BATTERY_MARK
 from bittern.outputs.archive import Archive
 from bittern.outputs.health import HealthReporter, read_health
+from bittern.outputs.keeper import Keeper
 from bittern.outputs.log import Stream
+from bittern.outputs.rows import Logged
 from bittern.runner import run
 from bittern.setup import Setup
 from bittern.sources.alsa import Alsa
 from bittern.sources.gps import Gps
-from bittern.sources.live import Board, LiveSource
+from bittern.sources.live import HALT, LOW_BATTERY, Board, LiveSource
 from bittern.system.clock import SystemClock
 from bittern.system.power import BatteryGauge, PowerSwitch
 from bittern.system.storage import sole_writer
@@ -57,23 +60,32 @@ def record(
     limit_s: float | None = None,
 ) -> None:
     audio, key = live_format(setup.settings), uuid.uuid4().hex
-    station, source = Station(setup, audio), LiveSource(setup.settings, board, stop, limit_s)
+    station, stream = Station(setup, audio), Stream(key, key, "", audio, board.clock.boot_id)
     with sole_writer(folder):
-        killed = read_health(folder)
-        left_over = (
-            [(killed.stream_key, row) for row in (killed.effort, *killed.tallies) if row]
-            if killed
-            else []
-        )
-        archive = Archive(
-            folder, setup, Stream(key, key, "", audio, board.clock.boot_id), left_over
-        )
+        was_low = folder / LOW_BATTERY_MARK
+        source = LiveSource(setup.settings, board, stop, limit_s, recharging=was_low.exists())
+        archive = Archive(Keeper(folder, setup, stream, _left_over(folder)))
         health = HealthReporter(folder, key, lambda: archive.problems, say)
-        with closing(archive):
+        try:
             run(source, station, [archive, health])
             notify("STOPPING=1")
+        finally:
+            archive.close(source.ended_by)
         health.close()
-    if source.halting:
+        with suppress(OSError):
+            if source.ended_by == LOW_BATTERY:
+                was_low.touch()
+            else:
+                was_low.unlink()
+    if source.ended_by in (HALT, LOW_BATTERY):
         board.switch.halt()
-    if archive.has_unsaved_rows:
-        raise BitternError(f"The last rows could not be saved. {' '.join(archive.problems)}")
+
+
+def _left_over(folder: Path) -> list[tuple[str, Logged]]:
+    """The totals of a run that was killed before it had logged them."""
+    killed = read_health(folder)
+    return (
+        [(killed.stream_key, row) for row in (killed.effort, *killed.tallies) if row]
+        if killed
+        else []
+    )

@@ -4,7 +4,7 @@ import csv
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import click
 
@@ -22,7 +22,9 @@ def say(text: str = "") -> None:
 
 
 def note(text: str) -> None:
-    print(plain(text), file=sys.stderr)
+    # A lost terminal or a full disk is no reason to stop recording.
+    with suppress(OSError):
+        print(plain(text), file=sys.stderr)
 
 
 def warn(text: str) -> None:

@@ -20,8 +20,8 @@ def utc_text(time: datetime, timespec: str = "milliseconds") -> str:
 
 class StreamClock:
     def __init__(self, log: sqlite3.Connection, stream: int, zone: tzinfo | None = None) -> None:
-        self._rate_hz, boot, booted_s = log.execute(
-            "SELECT sample_rate_hz, boot, booted_unix_s FROM streams "
+        self._rate_hz, boot, booted_s, since_s = log.execute(
+            "SELECT sample_rate_hz, boot, booted_unix_s, since_uptime_s FROM streams "
             "LEFT JOIN boots ON boot = boots.id WHERE streams.id = ?",
             [stream],
         ).fetchone()
@@ -33,7 +33,7 @@ class StreamClock:
             [stream],
         ):
             time, quality = datetime.fromisoformat(text), "trusted" if trusted else "untrusted"
-            if not trusted and booted_s is not None:
+            if booted_s is not None and (not trusted or uptime_s < since_s):
                 time, quality = datetime.fromtimestamp(booted_s + uptime_s, UTC), "corrected"
             self._anchors.append((ClockAnchor(sample, time), quality if boot else ""))
         self._samples = [anchor.sample for anchor, _ in self._anchors]

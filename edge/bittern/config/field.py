@@ -51,6 +51,11 @@ class Window(Section, frozen=True, kw_only=True):
     def follows_the_clock(self) -> bool:
         return any(time and time.event not in SUN_EVENTS for time in (self.start, self.end))
 
+    @staticmethod
+    def _is_backwards(start: TimeOfDay, end: TimeOfDay) -> bool:
+        reversed_events = (start.event, end.event) in [("sunrise", "dawn"), ("dusk", "sunset")]
+        return reversed_events and end.offset_s <= start.offset_s
+
     def problems(self) -> Iterator[Problem]:
         if (self.start is None) != (self.end is None):
             yield (), "give both 'from' and 'to', or neither for the whole day."
@@ -58,6 +63,11 @@ class Window(Section, frozen=True, kw_only=True):
             yield (), "give both 'listen' and 'every', or neither."
         if (self.listen_s or 0) > (self.every_s or 0):
             yield ("listen",), "'listen' is longer than 'every'."
+        if self.start and self.end and self._is_backwards(self.start, self.end):
+            yield (
+                ("to",),
+                f"'{self.end.event}' comes before '{self.start.event}', so this never opens.",
+            )
         if self.dates and self.dates[0] > self.dates[1]:
             yield ("dates",), "'dates' must go from an earlier day to a later one."
 

@@ -24,6 +24,10 @@ class OpenClip:
         kind = FlacFile if self._path.suffix == FlacFile.suffix else WavFile
         self.file = file or kind(self._partial, plan.audio, plan.guano)
 
+    @property
+    def size_bytes(self) -> int:
+        return self._partial.stat().st_size
+
     def write(self, samples: Samples) -> None:
         self.file.write(samples)
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from msgspec import Struct
+
 from bittern.events import ClipAudio, ClipEnd, ClipSaved, ClipStart, Event
 from bittern.outputs.allowance import CARD_FULL, DAILY_BUDGET, Allowance
 from bittern.outputs.clip_plans import ClipPlan, ClipPlanner
@@ -11,10 +13,19 @@ from bittern.outputs.clips import OpenClip
 from bittern.outputs.recovery import plan_path, recover, save_plan, saved_plans
 from bittern.system.storage import sync_folder
 
+CARD_STALLED = "card_stalled"
 _PROBLEMS = {
+    CARD_STALLED: "The card stalled, and some audio was not kept.",
     CARD_FULL: "The card is full: detections are logged, but no audio is kept.",
     DAILY_BUDGET: "Today's budget is spent: detections are logged, but no audio is kept.",
 }
+
+
+class LostAudio(Struct, frozen=True):
+    """In place of a clip's audio that there was no memory to hold."""
+
+    rule: int
+    frames: int
 
 
 class LiveClips:
@@ -36,15 +47,18 @@ class LiveClips:
         self.needs_recovery = True
         self.problem: str | None = None
 
-    def handle(self, event: Event) -> None:
+    def handle(self, event: Event | LostAudio) -> None:
         if isinstance(event, ClipStart):
             self._wanted[event.rule] = event
-        elif isinstance(event, ClipAudio):
+        elif isinstance(event, ClipAudio | LostAudio):
             wanted = self._wanted[event.rule]
             with self._surviving(event.rule):
-                self._write(wanted, event)
-            start = wanted.start + len(event.samples)
-            self._wanted[event.rule] = ClipStart(event.rule, start, wanted.cause)
+                if isinstance(event, ClipAudio):
+                    self._write(wanted, event)
+                else:
+                    self._refuse(event.rule, CARD_STALLED)
+            frames = len(event.samples) if isinstance(event, ClipAudio) else event.frames
+            self._wanted[event.rule] = ClipStart(event.rule, wanted.start + frames, wanted.cause)
         elif isinstance(event, ClipEnd) and (clip := self._open.get(event.rule)):
             end = ClipEnd(
                 event.rule, clip.plan.start, event.end, event.reason, event.labels, event.score
@@ -58,12 +72,10 @@ class LiveClips:
     def _write(self, wanted: ClipStart, audio: ClipAudio) -> None:
         clip = self._open.get(audio.rule)
         plan = clip.plan if clip else self._planner.plan(wanted)
-        size_bytes = len(audio.samples) * plan.audio.frame_bytes
-        if refusal := self._allowance.refusal(plan.path, size_bytes, starting=not clip):
-            self.problem = _PROBLEMS[refusal]
-            if clip:
-                self._saved(clip.cut_short(refusal), plan)
-                del self._open[audio.rule]
+        more_bytes = len(audio.samples) * plan.audio.frame_bytes
+        open_bytes = sum(each.size_bytes for each in self._open.values())
+        if refusal := self._allowance.refusal(plan.path, open_bytes, more_bytes, starting=not clip):
+            self._refuse(audio.rule, refusal)
             return
         if not clip:
             save_plan(self._folder, plan)
@@ -73,8 +85,15 @@ class LiveClips:
         clip.file.sync()
         self.problem = None
 
+    def _refuse(self, rule: int, reason: str) -> None:
+        self.problem = _PROBLEMS[reason]
+        if clip := self._open.get(rule):
+            self._saved(clip.cut_short(reason), clip.plan)
+            del self._open[rule]
+
     def _saved(self, saved: ClipSaved, plan: ClipPlan) -> None:
         sync_folder((self._folder / saved.path).parent)
+        self._allowance.count(saved)
         self._unlogged.add(saved.path)
         self._on_saved(saved, plan.stream_key)
 

@@ -3,7 +3,6 @@
 import math
 import sqlite3
 from collections import deque
-from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import count, groupby
 from operator import itemgetter
@@ -27,6 +26,7 @@ NEWS_INTERVAL_S = 2
 #: With no news, only the running totals are written, and seldom, to spare the card.
 IDLE_INTERVAL_S = 300
 MOST_WAITING_ROWS = 100_000
+_FAR_S = 30  # A smaller step is a crystal's drift being taken up, and not a wrong clock.
 _LARGEST_LOG_ALWAYS_CHECKED_BYTES = 64e6
 
 
@@ -42,18 +42,27 @@ def _code(error: Exception) -> int:
 class LiveLog:
     """Rows wait in memory until a commit succeeds."""
 
-    def __init__(
-        self, folder: Path, setup: Setup, stream: Stream, notify: Callable[[str], None]
-    ) -> None:
-        self._folder, self._setup, self._stream, self._notify = folder, setup, stream, notify
+    def __init__(self, folder: Path, setup: Setup, stream: Stream) -> None:
+        self._folder, self._setup, self._stream = folder, setup, stream
         self.database: sqlite3.Connection | None = None
-        self.problem: str | None = None
-        self.dropped_rows = 0
+        self.failure: str | None = None
+        self.ended_by: str | None = None
+        self._set_aside_as: str | None = None
+        self._dropped_rows = 0
         self._news: deque[tuple[str, Logged]] = deque(maxlen=MOST_WAITING_ROWS)  # by stream key
         # The clock, the present span and the tallies, which a fresh log would need as well.
         self._totals: dict[object, Logged] = {}
         self._tried_s = -math.inf
         self._checked = False
+
+    @property
+    def problems(self) -> list[str | None]:
+        name = self._set_aside_as
+        return [
+            self.failure,
+            name and f"The log was damaged. It is kept as {name}, and a new one has begun.",
+            "Rows were lost while the log could not be written." if self._dropped_rows else None,
+        ]
 
     def add(self, event: Logged, stream_key: str | None = None) -> None:
         """With no key, the event is of this run."""
@@ -69,11 +78,11 @@ class LiveLog:
         self._queue(event, stream_key or self._stream.key)
 
     def _queue(self, event: Logged, stream_key: str) -> None:
-        self.dropped_rows += len(self._news) == MOST_WAITING_ROWS
+        self._dropped_rows += len(self._news) == MOST_WAITING_ROWS
         self._news.append((stream_key, event))
 
     def commit_if_due(self, now_s: float) -> bool:
-        interval_s = NEWS_INTERVAL_S if self._news or self.problem else IDLE_INTERVAL_S
+        interval_s = NEWS_INTERVAL_S if self._news or self.failure else IDLE_INTERVAL_S
         if now_s - self._tried_s < interval_s:
             return False
         self._tried_s = now_s
@@ -87,12 +96,12 @@ class LiveLog:
                 self._set_aside()
                 self._commit()
         except (sqlite3.DatabaseError, OSError, _DamagedLogError) as error:
-            self.problem = f"The log cannot be written: {error}."
+            self.failure = f"The log cannot be written: {error}."
             if _code(error) != sqlite3.SQLITE_BUSY:
                 self._disconnect()
             return False
         self._news.clear()
-        self.problem = None
+        self.failure = None
         return True
 
     def close(self) -> None:
@@ -143,16 +152,22 @@ class LiveLog:
             if stream_id := find(key):
                 insert(database, stream_id, (event for _, event in rows))
         insert(database, own, self._totals.values())
-        self._date_the_boot(database, self._totals.values())
+        if self.ended_by:
+            database.execute("UPDATE streams SET ended_by = ? WHERE id = ?", (self.ended_by, own))
+        if isinstance(anchor := self._totals.get(ClockAnchor), ClockAnchor) and anchor.trusted:
+            self._date_the_boot(database, anchor)
 
-    def _date_the_boot(self, database: sqlite3.Connection, events: Iterable[Logged]) -> None:
-        """This is what corrects the times from before the clock was trusted."""
-        for anchor in events:
-            if isinstance(anchor, ClockAnchor) and anchor.trusted and anchor.uptime_s is not None:
-                booted_s = anchor.time.timestamp() - anchor.uptime_s
-                database.execute(
-                    "INSERT OR IGNORE INTO boots VALUES (?, ?)", (self._stream.boot, booted_s)
-                )
+    def _date_the_boot(self, database: sqlite3.Connection, anchor: ClockAnchor) -> None:
+        """The first trusted time corrects those before it, and so does any that is far from it."""
+        assert anchor.uptime_s is not None
+        booted_s = anchor.time.timestamp() - anchor.uptime_s
+        database.execute(
+            "INSERT INTO boots VALUES (:id, :booted, :uptime, :booted) ON CONFLICT (id) DO UPDATE "
+            "SET booted_unix_s = iif(abs(latest_unix_s - :booted) < :far, booted_unix_s, :booted), "
+            "since_uptime_s = iif(abs(latest_unix_s - :booted) < :far, since_uptime_s, :uptime), "
+            "latest_unix_s = :booted WHERE abs(latest_unix_s - :booted) > 0.5",
+            {"id": self._stream.boot, "booted": booted_s, "uptime": anchor.uptime_s, "far": _FAR_S},
+        )
 
     def _disconnect(self) -> None:
         if self.database:
@@ -167,4 +182,4 @@ class LiveLog:
         for suffix in ("-wal", "-shm", "-journal", ""):
             with suppress(FileNotFoundError):
                 (self._folder / f"{LOG_NAME}{suffix}").rename(self._folder / f"{name}{suffix}")
-        self._notify(f"The log was damaged. It is kept as {name}, and a new one has begun.")
+        self._set_aside_as = name

@@ -130,7 +130,7 @@ class Run:
         """A file's stream stays hidden until it is made current."""
         names = (self._id, stream.key, stream.lineage, stream.file, stream.boot)
         stream_id = self._database.execute(
-            "INSERT INTO streams VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO streams VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
             (*names, stream.audio.rate_hz, stream.audio.channels, damage, stream.boot is None),
         ).lastrowid
         assert stream_id is not None

@@ -27,7 +27,9 @@ CREATE TABLE runs (
 -- When each boot of a live station truly began, where that became known.
 CREATE TABLE boots (
     id TEXT PRIMARY KEY,
-    booted_unix_s REAL NOT NULL
+    booted_unix_s REAL NOT NULL,
+    since_uptime_s REAL NOT NULL,  -- times before this are corrected by it, even trusted ones
+    latest_unix_s REAL NOT NULL  -- as the clock last had it, after any small steps
 ) WITHOUT ROWID;
 
 -- A live run, or one file as one setup heard it.
@@ -41,6 +43,7 @@ CREATE TABLE streams (
     sample_rate_hz INTEGER NOT NULL,
     channels INTEGER NOT NULL,
     damage TEXT,
+    ended_by TEXT,  -- a live run that stopped in good order: end, halt or low_battery
     superseded INTEGER NOT NULL  -- 1 unless this is the last that a run heard of the file
 );
 CREATE INDEX streams_by_key ON streams (key);

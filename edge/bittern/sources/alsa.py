@@ -3,7 +3,7 @@
 import ctypes
 import errno
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from ctypes import byref, c_int, c_long, c_uint, c_ulong, c_void_p
 from functools import cache
 from pathlib import Path
@@ -56,8 +56,11 @@ def libasound() -> ctypes.CDLL:
 
 def capture_cards(asound: Path = Path("/proc/asound")) -> list[str]:
     """The names of the cards that can record."""
-    cards = {device.parent for device in asound.glob("card[0-9]*/pcm*c")}
-    return sorted((card / "id").read_text(encoding="ascii").strip() for card in cards)
+    names = set()
+    with suppress(OSError):  # A card can be unplugged at any moment.
+        for device in asound.glob("card[0-9]*/pcm*c"):
+            names.add(device.with_name("id").read_text("ascii", "replace").strip())
+    return sorted(names)
 
 
 class Alsa:
@@ -97,6 +100,7 @@ class AlsaDevice:
                 self._choose_channels_and_rate(parameters)
                 self._period_frames = self._choose_timing(parameters)
             gain = apply_gain(self._alsa, name, settings.gain_percent)
+            self._check(self._alsa.snd_pcm_start(self._pcm))
             on_failure.pop_all()
         shape = f"{settings.sample_rate_hz} Hz, {settings.channels} x {self._format.encoding}"
         self.microphone = Microphone(self._format.encoding, f"{name}, {shape}, {gain}")
@@ -107,13 +111,15 @@ class AlsaDevice:
     def read(self) -> Reading | None:
         alsa, frame_bytes = self._alsa, self._settings.channels * self._format.width_bytes
         raw = np.empty((self._period_frames, frame_bytes), np.uint8)
+        # Waiting first gives whole periods. Many cards always have a few frames to read, so reading
+        # first would spin. A fault that ends the wait is reported by the read.
+        alsa.snd_pcm_wait(self._pcm, _WAIT_MS)
         frames = alsa.snd_pcm_readi(self._pcm, c_void_p(raw.ctypes.data), c_ulong(len(raw)))
         if frames in (0, -errno.EAGAIN, -errno.EINTR):
-            # A fault that ends the wait is reported by the next read.
-            alsa.snd_pcm_wait(self._pcm, _WAIT_MS)
             return None
         if frames in (-errno.EPIPE, -errno.ESTRPIPE):
             self._check(alsa.snd_pcm_prepare(self._pcm))
+            self._check(alsa.snd_pcm_start(self._pcm))
             raise OverrunError
         self._check(frames)
         waiting = c_long()
@@ -131,6 +137,8 @@ class AlsaDevice:
     def _check(self, result: int) -> None:
         if result < 0:
             reason = self._alsa.snd_strerror(result).decode(errors="replace").lower()
+            if result == -errno.EBUSY:
+                reason = "something else has it; if that is the service, stop it first"
             raise MicrophoneError(f"The microphone {self._name} cannot be used: {reason}.")
 
     @contextmanager

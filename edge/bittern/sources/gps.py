@@ -1,5 +1,6 @@
 """Time and position from a serial NMEA receiver."""
 
+import re
 import threading
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,6 +14,7 @@ _WEEK_ROLLOVER_S = 1024 * 7 * 86400
 _LONGEST_LINE_BYTES = 256
 _FIXES_THAT_MUST_AGREE = 3
 _RETRY_S = 2
+_UNSET_DATE = "060180"  # the start of GPS time
 _NOT_REAL_MODES = ("N", "E", "M", "S")
 
 
@@ -24,11 +26,14 @@ class Fix(NamedTuple):
 
 def parse_fix(line: bytes, uptime_s: float) -> Fix | None:
     """None for a sound sentence that holds no real fix. Raises ValueError for garbage."""
-    try:
-        sentence = pynmea2.parse(line[max(0, line.rfind(b"$")) :].decode("ascii"), check=True)
-    except pynmea2.SentenceTypeError:
+    text = line[max(0, line.rfind(b"$")) :].decode("ascii").strip()
+    if not re.fullmatch(r"\$\w+(,.*)?\*[0-9A-Fa-f]{2}", text):
+        raise ValueError
+    # pynmea2 fails in many ways on makers' own sentences, and only this kind is needed.
+    if not re.match(r"\$[A-OQ-Z][A-Z]RMC,", text):
         return None
-    if not isinstance(sentence, pynmea2.RMC) or sentence.status != "A":
+    sentence = pynmea2.parse(text, check=True)
+    if sentence.status != "A" or _UNSET_DATE in sentence.data:
         return None
     if sentence.data[11:] and sentence.data[11] in _NOT_REAL_MODES:
         return None

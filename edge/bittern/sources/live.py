@@ -23,6 +23,7 @@ LOW_BATTERY = "low_battery"
 _WARM_UP_S = 5
 _LONGEST_REST_S = 5
 _LOW_FOR_S = 30  # A voltage dips for a moment under load.
+_SENSOR_PATIENCE_S = 600
 _RECHARGE_S = 3600
 _HALT_RETRY_S = 600
 
@@ -39,8 +40,14 @@ class Board(Struct, frozen=True):
 
 class LiveSource:
     def __init__(
-        self, settings: Settings, board: Board, stop: threading.Event, limit_s: float | None = None
+        self,
+        settings: Settings,
+        board: Board,
+        stop: threading.Event,
+        limit_s: float | None,
+        recharging: bool,
     ) -> None:
+        """`recharging` says that the last run ended because its battery was low."""
         self._settings, self._board, self._stop = settings, board, stop
         self._rate_hz = settings.audio.sample_rate_hz
         self._limit_frames = math.inf if limit_s is None else round(limit_s * self._rate_hz)
@@ -48,20 +55,27 @@ class LiveSource:
         self._timekeeper = Timekeeper(settings.clock, self._rate_hz, board.clock, board.gps)
         self._timetable = Timetable(settings, self._rate_hz)
         self._may_halt_at_s = board.clock.uptime_s() + settings.power.grace_s
-        self._battery_good_at_s = board.clock.uptime_s()
-        self._battery_low = self._anchored = False
+        self._battery_good_at_s = self._battery_read_at_s = board.clock.uptime_s()
+        self._battery_low = recharging and bool(board.battery)
+        self._anchored = False
         self._vitals_due_s = -math.inf
         self._state: str | None = None
         self._power_problem: str | None = None
-        #: Set once the wake alarm is armed. The caller halts, when everything is saved.
-        self.halting = False
+        #: HALT or LOW_BATTERY once the wake alarm is armed: the caller halts, when all is saved.
+        self.ended_by: str | None = None
 
     def __iter__(self) -> Iterator[Input]:
         feed = self._feed
         try:
-            while not (
-                self._stop.is_set() or self.halting or feed.captured_frames >= self._limit_frames
-            ):
+            while not (self.ended_by or feed.captured_frames >= self._limit_frames):
+                if self._stop.is_set():
+                    # What has already been captured is still analysed.
+                    waiting_frames = round(feed.lag_s * self._rate_hz)
+                    self._limit_frames = min(
+                        self._limit_frames, feed.captured_frames + waiting_frames
+                    )
+                    if not waiting_frames:
+                        break
                 for item in self._next_moment():
                     if not self._anchored and feed.position:
                         # Sample 0 is the first that was captured, not the start of the process.
@@ -71,7 +85,8 @@ class LiveSource:
                     yield from self._housekeep()
         finally:
             feed.close()
-        yield End(HALT if self.halting else "end")
+        self.ended_by = self.ended_by or "end"
+        yield End(self.ended_by)
 
     def _next_moment(self) -> Iterator[Input]:
         feed = self._feed
@@ -100,7 +115,7 @@ class LiveSource:
             self._may_halt_at_s, self._power_problem = now_s + _HALT_RETRY_S, str(error)
             yield Notice(self._feed.position, "power", f"Staying awake. {error}")
         else:
-            self.halting = True
+            self.ended_by = LOW_BATTERY if self._battery_low else HALT
             yield Notice(self._feed.position, "power", f"Halting for {seconds / 60:.0f} min.")
 
     def _keep_time(self, sample: int, uptime_s: float) -> Iterator[Input]:
@@ -122,7 +137,7 @@ class LiveSource:
         self._vitals_due_s, self._state = now_s + 1, state
         yield from self._keep_time(feed.position, feed.uptime_s)
         yield from self._watch_battery(now_s)
-        problems = [feed.problem, self._power_problem]
+        problems = [feed.problem, self._timekeeper.problem, self._power_problem]
         problems += [part.problem for part in (board.battery, board.gps) if part]
         yield Vitals(
             uptime_s=now_s,
@@ -137,18 +152,21 @@ class LiveSource:
         )
 
     def _watch_battery(self, now_s: float) -> Iterator[Input]:
-        """One that cannot be read is taken for good: a failed sensor must not end a season."""
-        limits, volts = (
-            self._settings.power.battery,
-            self._board.battery and self._board.battery.volts,
-        )
-        if limits is None:
+        """One that cannot be read for long is taken for good: a sensor must not end a season."""
+        limits, gauge = self._settings.power.battery, self._board.battery
+        if not (limits and gauge):
             return
-        least_v = (limits.resume_v or 1.05 * limits.low_v) if self._battery_low else limits.low_v
-        if not volts or volts >= least_v:
+        if volts := gauge.volts:
+            self._battery_read_at_s = now_s
+        if not volts or volts >= limits.low_v:
             self._battery_good_at_s = now_s
-        if self._battery_low != (now_s - self._battery_good_at_s >= _LOW_FOR_S):
-            self._battery_low = not self._battery_low
+        if self._battery_low:
+            resume_v = limits.resume_v or 1.05 * limits.low_v
+            low = (volts or 0) < resume_v and now_s - self._battery_read_at_s < _SENSOR_PATIENCE_S
+        else:
+            low = now_s - self._battery_good_at_s >= _LOW_FOR_S
+        if low != self._battery_low:
+            self._battery_low = low
             action = "Stopping: the battery is low" if self._battery_low else "Listening again"
             yield Notice(
                 self._feed.position, "power", f"{action}{f', at {volts:.2f} V' if volts else ''}."

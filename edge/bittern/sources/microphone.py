@@ -137,10 +137,18 @@ class MicrophoneFeed:
     def _judge_health(self) -> Iterator[Input]:
         watch, dead = self.watch, self.watch.is_dead
         self.problem = f"The microphone seems dead: it gives {watch.symptom}." if dead else None
+        if not dead and not watch.symptom and watch.dead_channels:
+            self.problem = (
+                f"Channel {watch.dead_channels[0]} is silent; if it is unused, set analyse_channel."
+            )
         if dead != self._dead:
             self._dead = dead
             yield Deafness(self.position - watch.frames_with_symptoms, dead)
-            yield Notice(self.position, "microphone", self.problem or "The microphone works again.")
+            yield Notice(
+                self.position,
+                "microphone",
+                self.problem if dead and self.problem else "The microphone works again.",
+            )
         if dead and self.uptime_s - self._opened_s > _REOPEN_DEAD_AFTER_S:
             self.close()
             self.gap = "dead_microphone"

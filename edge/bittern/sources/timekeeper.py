@@ -12,6 +12,7 @@ from bittern.system.clock import SystemClock
 _LEAST_STEP_S = 1
 _LEAST_DRIFT_S = 0.05
 _DRIFT_INTERVAL_S = 60
+_MOST_RATE_ERROR = 0.01
 _VOUCHER_INTERVAL_S = 5
 _LEAST_MOVE_DEGREES = 0.001
 
@@ -33,6 +34,7 @@ class Timekeeper:
         self._position: Position | None = None
         self._ask_again_s = self._drift_due_s = -math.inf
         self._least_drift_s = math.inf
+        self.problem: str | None = None
 
     def poll(self, sample: int, uptime_s: float) -> Iterator[ClockAnchor | Position | Notice]:
         """`uptime_s` is when that sample was captured."""
@@ -84,6 +86,13 @@ class Timekeeper:
         self._least_drift_s = min(self._least_drift_s, uptime_s - counted_s)
         if uptime_s < self._drift_due_s:
             return
+        real_hz = self._rate_hz * (counted_s - anchor.uptime_s) / (uptime_s - anchor.uptime_s)
+        self.problem = None
+        if abs(real_hz / self._rate_hz - 1) > _MOST_RATE_ERROR:
+            rounded_hz = float(f"{real_hz:.2g}")
+            self.problem = (
+                f"The microphone gives about {rounded_hz:.0f} Hz, not {self._rate_hz} Hz."
+            )
         if abs(self._least_drift_s) >= _LEAST_DRIFT_S:
             yield self._anchor_at(sample, counted_s + self._least_drift_s, "drift")
         self._drift_due_s, self._least_drift_s = uptime_s + _DRIFT_INTERVAL_S, math.inf

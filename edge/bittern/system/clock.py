@@ -48,10 +48,11 @@ class SystemClock:
         with suppress(OSError, ValueError):
             if abs(float(self._set_by_hand.read_text(encoding="ascii")) - self.booted_s()) < 2:
                 return "hand"
-        with suppress(OSError, ValueError):
-            rtc_s = int((self._rtc / "since_epoch").read_text(encoding="ascii"))
-            if abs(rtc_s - self.booted_s() - self.uptime_s()) < _RTC_TOLERANCE_S:
-                return "rtc"
+        for chip in self._chips():
+            with suppress(OSError, ValueError):
+                rtc_s = int((chip / "since_epoch").read_text(encoding="ascii"))
+                if abs(rtc_s - self.booted_s() - self.uptime_s()) < _RTC_TOLERANCE_S:
+                    return "rtc"
         return None
 
     def is_synchronised(self) -> bool:
@@ -68,7 +69,11 @@ class SystemClock:
 
     @property
     def has_rtc(self) -> bool:
-        return self._rtc.exists()
+        return bool(self._chips())
+
+    def _chips(self) -> list[Path]:
+        """A Pi 5 with an added chip has two."""
+        return sorted(self._rtc.parent.glob("rtc*"))
 
     def set_rtc(self) -> None:
         now = time.gmtime(round(self.booted_s() + self.uptime_s()))
@@ -80,5 +85,6 @@ class SystemClock:
             now.tm_mon - 1,
             now.tm_year - 1900,
         )
-        with Path("/dev", self._rtc.name).open("rb", buffering=0) as chip:
-            fcntl.ioctl(chip, _RTC_SET_TIME, struct.pack("9i", *fields, 0, 0, 0))
+        for chip in self._chips():
+            with Path("/dev", chip.name).open("rb", buffering=0) as device:
+                fcntl.ioctl(device, _RTC_SET_TIME, struct.pack("9i", *fields, 0, 0, 0))

@@ -15,6 +15,7 @@ from bittern.system.clock import RTC
 
 _COMMAND_TIMEOUT_S = 20
 _ALARM_TOLERANCE_S = 5
+_RTCS_THAT_WAKE = ("rpi-rtc", "rtc_cmos")  # a Pi 5's, and a PC's
 
 
 class PowerError(BitternError):
@@ -50,7 +51,7 @@ class PowerSwitch:
         self._wake_command, self._rtc, self._halt_command = settings.wake_command, rtc, halt
 
     def arm(self, in_s: float, now_s: float) -> None:
-        """Returns only if the board will wake. The alarm is set by a delay, not by a time, so it is
+        """Returns only once the alarm is set. It is set by a delay, and not by a time, so it is
         right even where the clock chip is not."""
         delay_s = round(in_s)
         if self._wake_command:
@@ -59,6 +60,9 @@ class PowerSwitch:
             _run(self._wake_command, times)
             return
         try:
+            # Other chips accept an alarm too, but are not wired to switch the board on.
+            if not (self._rtc / "name").read_text(encoding="ascii").startswith(_RTCS_THAT_WAKE):
+                raise PowerError("This board's RTC cannot switch it on; it needs a 'wake_command'.")
             self.disarm()  # An alarm that is already set cannot be changed.
             due_s = self._read("since_epoch") + delay_s
             (self._rtc / "wakealarm").write_text(str(due_s), encoding="ascii")

@@ -14,11 +14,31 @@ _RESERVE_BYTES = 200e6
 _BALLAST_BYTES = 4e6
 
 
+def _mount_points(table: Path) -> list[Path]:
+    with suppress(OSError):
+        entries = (line.split() for line in os.fsdecode(table.read_bytes()).splitlines())
+        return [Path(e[1].replace("\\040", " ")) for e in entries if e[1:] and e[0][0] != "#"]
+    return []
+
+
+def mount_point(folder: Path, fstab: Path = Path("/etc/fstab")) -> Path | None:
+    """The card that the system means this folder to be on, unless that is its own."""
+    above = (point for point in _mount_points(fstab) if folder.resolve().is_relative_to(point))
+    return max((point for point in above if point.name), default=None)
+
+
+def check_output(folder: Path, fstab: Path = Path("/etc/fstab")) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise BitternError(f"'{folder}' is a file, but the output must be a folder.")
+    point = mount_point(folder, fstab)
+    if point and point not in _mount_points(Path("/proc/self/mounts")):
+        raise BitternError(f"{point} is not mounted, so '{folder}' would be on the wrong card.")
+
+
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
     """Locks the folder itself, which works even on a full or read-only card."""
-    if folder.exists() and not folder.is_dir():
-        raise BitternError(f"'{folder}' is a file, but the output must be a folder.")
+    check_output(folder)
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
@@ -48,7 +68,11 @@ class Room:
         self._folder, self._ballast = folder, folder / ".reserve"
         total_bytes = shutil.disk_usage(folder).total
         self._ballast_bytes = int(min(_BALLAST_BYTES, total_bytes / 16))
-        self.reserve_bytes = settings.reserve_bytes or min(_RESERVE_BYTES, total_bytes / 4)
+        self.reserve_bytes = min(_RESERVE_BYTES, total_bytes / 4)
+        if settings.reserve_bytes is not None:
+            self.reserve_bytes = settings.reserve_bytes
+        if self.reserve_bytes >= total_bytes > 0:
+            raise BitternError(f"The reserve is more than the card's {total_bytes / 1e6:,.0f} MB.")
 
     def spare_bytes(self) -> float:
         return shutil.disk_usage(self._folder).free - self.reserve_bytes

@@ -29,7 +29,6 @@ class PacedPipe:
     def __init__(self, path: Path, periods: Iterable[bytes]) -> None:
         os.mkfifo(path)
         self.sent_s = 0.0
-        self.worst_delay_s = 0.0  # A card whose buffer is shorter than this would have overrun.
         self._path = path
         self._thread = threading.Thread(target=self._write, args=[periods], daemon=True)
         self._thread.start()
@@ -44,7 +43,6 @@ class PacedPipe:
                 time.sleep(max(0, due_s - time.monotonic()))
                 pipe.write(period)
                 self.sent_s = number / PERIODS_PER_S
-                self.worst_delay_s = max(self.worst_delay_s, time.monotonic() - due_s)
 
     def close(self) -> None:
         """Once its reader has gone, or if there never was one."""

@@ -13,14 +13,14 @@ import numpy as np
 from bittern.core.health import MicrophoneWatch
 from bittern.core.schedule import Schedule
 from bittern.errors import BitternError
-from bittern.events import Microphone, Samples
+from bittern.events import Microphone
 from bittern.recorder import live_format
 from bittern.setup import Setup
 from bittern.sources.capture import Block, Capture
 from bittern.sources.live import Board
 from bittern.sources.timekeeper import clock_voucher
 from bittern.system.power import read_volts
-from bittern.system.storage import Room
+from bittern.system.storage import Room, check_output
 from bittern_tools.bandwidth import band_warning
 from bittern_tools.console import duration, say, size, warn
 from bittern_tools.field.plan import audio_bytes
@@ -28,6 +28,7 @@ from bittern_tools.times import utc_text
 
 _LISTEN_S = 2
 _MICROPHONE_PATIENCE_S = 8
+_LEAST_RATE_SHARE = 0.7
 _MOST_CORE_SHARE = 0.8
 _DAYS_AHEAD = 366
 
@@ -49,12 +50,13 @@ class Checks:
             folder,
         )
         self._gps_patience_s = gps_patience_s
+        self._card_bits = 16
 
     def run(self) -> bool:
         settings = self._settings
         checks: list[tuple[str, Callable[[], str], object]] = [
             ("microphone", self._microphone, True),
-            ("analysis", self._analysis, settings.detectors or settings.classifiers),
+            ("analysis", self._analysis, True),
             ("gps", self._gps, self._board.gps),
             ("clock", self._clock, True),
             ("schedule", self._schedule, settings.schedule),
@@ -73,17 +75,19 @@ class Checks:
         say("Ready to record." if passed else "Not ready: mend what failed, and check again.")
         return passed
 
-    def _capture(self) -> tuple[Microphone, list[Samples]]:
+    def _capture(self) -> tuple[Microphone, list[Block]]:
         rate_hz = self._settings.audio.sample_rate_hz
         capture = Capture(self._board.open_microphone, rate_hz, self._board.clock.uptime_s)
-        microphone, blocks = None, list[Samples]()
+        microphone, blocks = None, list[Block]()
         try:
-            while not microphone or sum(map(len, blocks)) < _LISTEN_S * rate_hz:
+            while (
+                not microphone or sum(len(block.samples) for block in blocks) < _LISTEN_S * rate_hz
+            ):
                 item = capture.get(_MICROPHONE_PATIENCE_S)
                 if item is None:
                     raise FailedError("The microphone delivers no samples.")
                 if isinstance(item, Block):
-                    blocks.append(item.samples)
+                    blocks.append(item)
                 else:
                     microphone = item
         finally:
@@ -91,8 +95,15 @@ class Checks:
         return microphone, blocks
 
     def _microphone(self) -> str:
-        microphone, blocks = self._capture()
-        rate_hz = self._settings.audio.sample_rate_hz
+        microphone, timed = self._capture()
+        blocks, rate_hz = [block.samples for block in timed], self._settings.audio.sample_rate_hz
+        self._card_bits = int(microphone.encoding[-2:])
+        frames, elapsed_s = (
+            sum(map(len, blocks[1:])),
+            timed[-1].end_uptime_s - timed[0].end_uptime_s,
+        )
+        if frames < _LEAST_RATE_SHARE * rate_hz * elapsed_s:
+            raise FailedError(f"It delivers {frames / elapsed_s:.0f} Hz, not {rate_hz} Hz.")
         watch = MicrophoneWatch(rate_hz, self._settings.audio.analyse_channel)
         symptoms = []
         for block in blocks:
@@ -105,6 +116,8 @@ class Checks:
         return f"{microphone.description}; level {watch.level_db:.0f} dBFS"
 
     def _analysis(self) -> str:
+        if not (self._settings.detectors or self._settings.classifiers or self._settings.triggers):
+            raise FailedError("With no detector, classifier or schedule, nothing would be kept.")
         audio, seconds = live_format(self._settings), 8
         listener = self._setup.listener(audio)
         second = np.random.default_rng(0).integers(
@@ -142,6 +155,12 @@ class Checks:
             raise FailedError(
                 f"{now} was set by hand, and with no RTC it is lost at the first halt."
             )
+        if (
+            voucher in ("hand", "network")
+            and self._settings.schedule
+            and not self._board.clock.has_rtc
+        ):
+            return f"{now}, by {voucher}; with no RTC, a boot with no network ignores the schedule"
         if voucher:
             return f"{now}, vouched for by: {voucher}"
         problem = f"{now} is not trusted; set it with `bittern clock set`"
@@ -165,6 +184,7 @@ class Checks:
         raise FailedError("There is no window in the coming year; check its dates.")
 
     def _card(self) -> str:
+        check_output(self._folder)
         folder = next(
             path
             for path in (self._folder.absolute(), *self._folder.absolute().parents)
@@ -174,12 +194,13 @@ class Checks:
             file.write(bytes(1 << 18))
             file.flush()
             os.fsync(file.fileno())
-        spare_bytes = Room(folder, self._settings.storage).spare_bytes()
+        spare_bytes = max(0, Room(folder, self._settings.storage).spare_bytes())
         if spare_bytes <= 0 and self._settings.storage.when_full == "stop":
             raise FailedError(f"{folder} is full, so no audio would be kept.")
-        bytes_per_s = audio_bytes(self._settings, 1, 1)
+        bytes_per_s = audio_bytes(self._settings, 1, 1, self._card_bits)
         lasts = f", or {duration(spare_bytes / bytes_per_s)} of audio" if bytes_per_s else ""
-        return f"{folder} has {size(max(0, spare_bytes))} for clips{lasts}"
+        point = next(path for path in (folder, *folder.parents) if path.is_mount())
+        return f"the card at {point} has {size(spare_bytes)} for clips{lasts}"
 
     def _battery(self) -> str:
         battery = self._settings.power.battery

@@ -49,19 +49,21 @@ def list_runs(folder: Path) -> None:
 
 
 def correct_run(folder: Path, run: int, started: str) -> None:
-    """Dates the run's boot, and so every untrusted time of that boot. No row is rewritten."""
+    """Dates the run's boot, and so every time of that boot. No row is rewritten."""
     started_s = parse_time(started)
     require_log(folder)
     with write_log(folder) as log, log:
         start = log.execute(
-            "SELECT boot, uptime_s - 1.0 * sample / sample_rate_hz, trusted FROM streams "
+            "SELECT boot, uptime_s - 1.0 * sample / sample_rate_hz FROM streams "
             "JOIN clock_anchors ON stream = id WHERE run = ? AND boot IS NOT NULL ORDER BY sample",
             [run],
         ).fetchone()
         if not start:
             raise BitternError(f"There is no live run {run}; leave out the options to list them.")
-        boot, uptime_s, trusted = start
-        if trusted:
-            raise BitternError(f"Run {run} began with a trusted clock, so it is not corrected.")
-        log.execute("REPLACE INTO boots VALUES (?, ?)", (boot, started_s - uptime_s))
+        boot, uptime_s = start
+        log.execute(
+            "INSERT INTO boots VALUES (:id, :booted, :ever, :booted) ON CONFLICT (id) "
+            "DO UPDATE SET booted_unix_s = :booted, since_uptime_s = :ever",
+            {"id": boot, "booted": started_s - uptime_s, "ever": 1e18},
+        )
     list_runs(folder)

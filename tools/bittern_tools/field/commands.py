@@ -33,7 +33,8 @@ from bittern_tools.options import (
 def run(config: str, output: Path, limit_s: float | None) -> None:
     """Run the station live, until it is stopped."""
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    hangups = [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)  # unless nohup
+    for number in (signal.SIGINT, signal.SIGTERM, *hangups):
         # The handler may interrupt a wait on this very event, so another thread must set it.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
 
@@ -119,8 +120,10 @@ def status(folder: Path, as_json: bool) -> None:
 def install(config: str, output: Path, user: str, only_print: bool) -> None:
     """Start recording now and at every boot, under systemd."""
     from bittern.errors import BitternError
+    from bittern.system.storage import check_output
     from bittern_tools.field import install as service
 
+    check_output(output)
     if load_setup(config).settings.power.halt and user != "root":
         raise BitternError("These settings halt the board, so the service must run as root.")
     text = service.unit_text(config, output, user)

@@ -1,5 +1,7 @@
 """`bittern install`: a systemd service that starts at boot, and again whenever it stops."""
 
+import pwd
+import re
 import subprocess
 import sys
 from importlib import resources
@@ -7,29 +9,38 @@ from pathlib import Path
 from string import Template
 
 from bittern.errors import BitternError
+from bittern.system.storage import mount_point
 
 UNIT = "bittern.service"
 
 
-def _quoted(text: str, in_command: bool = True) -> str:
+def _quoted(text: str) -> str:
     if not text.isprintable():
         raise BitternError(f"systemd cannot be given the path {text!r}.")
-    escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
-    return '"' + (escaped.replace("$", "$$") if in_command else escaped) + '"'
+    return '"' + re.sub(r'([\\"])', r"\\\1", text).replace("%", "%%").replace("$", "$$") + '"'
 
 
-def unit_text(config: str, folder: Path, user: str) -> str:
-    needed = [folder.absolute()]
-    if Path(config).is_file():
-        config = str(Path(config).absolute())
-        needed.append(Path(config).parent)
-    if not user.replace("-", "_").isidentifier():
-        raise BitternError(f"'{user}' is not the name of a user.")
-    command = [sys.executable, "-m", "bittern_tools", "run", "-c", config, "-o", str(needed[0])]
+def unit_text(config: str, folder: Path, user: str, fstab: Path = Path("/etc/fstab")) -> str:
+    try:
+        pwd.getpwnam(user)
+    except KeyError:
+        raise BitternError(f"There is no user '{user}'.") from None
+    config = str(Path(config).absolute()) if Path(config).is_file() else config
+    command = [
+        sys.executable,
+        "-m",
+        "bittern_tools",
+        "run",
+        "-c",
+        config,
+        "-o",
+        str(folder.absolute()),
+    ]
+    point = mount_point(folder, fstab)
     template = resources.files("bittern.presets").joinpath(UNIT).read_text(encoding="utf-8")
     return Template(template).substitute(
+        remount=f"-+systemctl restart {_quoted(str(point))}" if point else "",
         command=" ".join(map(_quoted, command)),
-        folders=" ".join(_quoted(str(path), in_command=False) for path in needed),
         user=user,
     )
 

@@ -48,10 +48,12 @@ def watt_hours(power: Power, windows: list[Span], days: int) -> float:
     return (joules + (resting_s - halted_s) * power.idle_w) / 3600
 
 
-def audio_bytes(settings: Settings, listening_s: float, days: int) -> float:
+def audio_bytes(settings: Settings, listening_s: float, days: int, card_bits: int = 16) -> float:
     """If every trigger kept all the audio, uncompressed."""
     audio = settings.audio
-    bits = sum(rule.audio.bits or audio.bits or 16 for rule in settings.triggers if rule.audio)
+    bits = sum(
+        rule.audio.bits or audio.bits or card_bits for rule in settings.triggers if rule.audio
+    )
     total_bytes = listening_s * audio.sample_rate_hz * audio.channels * bits / 8
     return min(total_bytes, days * (settings.storage.daily_budget_bytes or total_bytes))
 
@@ -78,6 +80,10 @@ def show_plan(settings: Settings, first_day: date, days: int) -> None:
         watt_hours(power, windows, days),
     )
     bound = "" if exact else " at most, if all of it were kept uncompressed"
+    if not settings.audio.bits and any(
+        rule.audio and not rule.audio.bits for rule in settings.triggers
+    ):
+        bound += ", from a 16-bit microphone (set 'bits' for another)"
     draws = f"{power.listening_w:g} W listening, {power.idle_w:g} W idle"
     draws += f", {power.halted_w:g} W halted" if power.halt else ""
     say(f"Listening: {listening_s / 3600:,.1f} h")

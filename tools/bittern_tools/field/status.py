@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from bittern.errors import BitternError
 from bittern.events import Tally
 from bittern.outputs.health import Health, read_health
 from bittern.outputs.log import read_log
+from bittern.sources.live import HALT, LOW_BATTERY
 from bittern.sources.microphone import STALL_S
 from bittern.system.clock import SystemClock
 from bittern_tools.console import count, duration, say, size, write_table
@@ -19,15 +21,22 @@ from bittern_tools.times import StreamClock
 
 _SILENT_FOR_TOO_LONG_S = 15
 _NOTICES_SHOWN = 5
+_BETWEEN_RUNS = {
+    "end": "stopped",
+    HALT: "halted",
+    LOW_BATTERY: LOW_BATTERY,
+    None: "crash_or_power_cut",
+}
 
 
 class Status(msgspec.Struct, kw_only=True):
     state: str = "stopped"
     listened_s: float = 0
-    gaps: int = 0  # not counting the schedule's rests
+    gaps: int = 0  # not counting rests, halts and stops that were asked for
     detections: int = 0
     clips: int = 0
     gap_s: dict[str, float] = {}  # by cause
+    untrusted_runs: int = 0  # whose times still need `bittern clock correct`
     free_bytes: int = 0
     clock: str | None = None
     last_sample_age_s: float | None = None
@@ -45,6 +54,7 @@ def read_status(folder: Path, clock: SystemClock) -> Status:
     try:
         with read_log(folder) as log:
             _add_totals(status, log, health)
+            _add_time_between_runs(status, log)
     except BitternError as error:
         if not health:
             raise
@@ -113,6 +123,24 @@ def _add_totals(status: Status, log: sqlite3.Connection, health: Health | None) 
         status.notices.append({"time_utc": time_utc, "topic": topic, "text": text})
 
 
+def _add_time_between_runs(status: Status, log: sqlite3.Connection) -> None:
+    runs = log.execute(
+        "SELECT id, ended_by, (SELECT max(end_sample) FROM effort WHERE stream = id) "
+        "FROM streams WHERE boot IS NOT NULL ORDER BY id"
+    ).fetchall()
+    last_end, cause = None, ""
+    for stream, ended_by, length in runs:
+        clock = StreamClock(log, stream)
+        if not (start := clock(0)).utc:
+            continue
+        status.untrusted_runs += start.clock == "untrusted"
+        if last_end:
+            off_s = max(0, (datetime.fromisoformat(start.utc) - last_end).total_seconds())
+            status.gap_s[cause] = round(status.gap_s.get(cause, 0) + off_s, 3)
+            status.gaps += cause == _BETWEEN_RUNS[None]
+        last_end, cause = datetime.fromisoformat(clock(length or 0).utc), _BETWEEN_RUNS[ended_by]
+
+
 def show_status(status: Status) -> None:
     gaps = ", ".join(
         f"{cause.replace('_', ' ')} {duration(s)}" for cause, s in status.gap_s.items()
@@ -125,6 +153,11 @@ def show_status(status: Status) -> None:
         ("Found", f"{count(status.detections, 'detection')}, {count(status.clips, 'clip')}"),
         ("Card", f"{size(status.free_bytes)} free"),
         ("Clock", status.clock),
+        (
+            "Times",
+            status.untrusted_runs
+            and f"untrusted in {count(status.untrusted_runs, 'run')}; see `bittern clock correct`",
+        ),
         ("Level", status.level_db is not None and f"{status.level_db:.0f} dBFS"),
         ("Behind by", status.lag_s and duration(status.lag_s)),
         ("Battery", status.battery_v and f"{status.battery_v:.2f} V"),
