@@ -11,6 +11,7 @@
 #define BT_PI 3.14159265358979323846
 #define BT_SILENCE_POWER 1e-15f
 #define BT_SILENCE_DB (-150.0f)
+#define BT_ABOVE_SILENCE_DB (BT_SILENCE_DB + 1)
 
 #define BT_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define BT_MAX(a, b) ((a) > (b) ? (a) : (b))

@@ -35,11 +35,12 @@ bt_status bt_detector_init(bt_detector *detector, const bt_detector_config *conf
     size_t frames = BT_MAX(detector->learning_frames + 1, BATCH_FRAMES);
     size_t rows = frames * meter->rows_per_frame + detector->smoothing_rows;
     detector->power = calloc(rows * meter->bands, sizeof(float));
-    detector->level_db = calloc(rows * meter->bands, sizeof(float));
+    detector->level_db = calloc(rows * meter->bands + BT_WIDEST_LANES, sizeof(float));
+    detector->height_db = calloc(rows * meter->bands + BT_WIDEST_LANES, sizeof(float));
     detector->greatest_db = calloc(rows, sizeof(float));
     detector->total_db = calloc(rows, sizeof(float));
-    bool allocated =
-        detector->power && detector->level_db && detector->greatest_db && detector->total_db;
+    bool allocated = detector->power && detector->level_db && detector->height_db &&
+                     detector->greatest_db && detector->total_db;
     return allocated ? BT_OK : BT_NO_MEMORY;
 }
 
@@ -47,6 +48,7 @@ void bt_detector_release(bt_detector *detector) {
     bt_meter_release(&detector->meter);
     free(detector->power);
     free(detector->level_db);
+    free(detector->height_db);
     free(detector->greatest_db);
     free(detector->total_db);
 }
@@ -137,7 +139,7 @@ static void judge(bt_detector *detector, int32_t rows, int64_t earliest, int64_t
             .next_start = start + meter->hop,
             .score = score,
         };
-        observe(detector, &span, detector->level_db + i * meter->bands, sink);
+        observe(detector, &span, detector->height_db + i * meter->bands, sink);
     }
     detector->next_row += rows;
 }
@@ -164,8 +166,8 @@ static void analyse(bt_detector *detector, const bt_tape *tape, int32_t frames, 
     int64_t earliest = detector->floor_is_known ? 0 : learning_end(detector);
     if (!detector->floor_is_known) bt_floor_learn(&detector->floor, detector->level_db, rows);
     detector->floor_is_known = true;
-    bt_floor_subtract(&detector->floor, detector->level_db, rows);
-    tape->kernels->reduce_rows(detector->level_db, rows, meter->bands, detector->greatest_db,
+    bt_floor_subtract(&detector->floor, detector->level_db, rows, detector->height_db);
+    tape->kernels->reduce_rows(detector->height_db, rows, meter->bands, detector->greatest_db,
                                detector->total_db);
     judge(detector, rows, earliest, tape->end, sink);
 }

@@ -15,7 +15,7 @@ typedef struct {
 
     float *power; /* rows that later rows will still be averaged with */
     int32_t power_rows;
-    float *level_db;
+    float *level_db, *height_db;
     float *greatest_db, *total_db;    /* of each row's heights above the floor */
     float call_peak_db[BT_MAX_BANDS]; /* each band's greatest height in the open call */
     int64_t next_frame, next_row;

@@ -26,7 +26,7 @@ bt_status bt_envelope_create(const bt_envelope_config *config, bt_envelope **cre
     int32_t end = BT_MIN(size / 2, (int32_t)high + EDGE_REACH_BINS + 1);
     int32_t points = bt_power_of_two_from(BT_MAX(end - first, size / config->hop), 8, size);
 
-    envelope->kernels = bt_kernels_best();
+    envelope->kernels = bt_spectral_kernels_best();
     envelope->config = *config;
     envelope->band = (bt_band){first, end - first};
     envelope->gains = calloc(end - first, sizeof(float));

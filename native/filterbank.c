@@ -41,7 +41,7 @@ bt_status bt_filterbank_create(const bt_filterbank_config *config, bt_filterbank
     bt_filterbank *bank = calloc(1, sizeof *bank);
     if (!bank) return BT_NO_MEMORY;
     int32_t size = config->frame_size, bins = size / 2 + 1;
-    bank->kernels = bt_kernels_best();
+    bank->kernels = bt_spectral_kernels_best();
     bank->config = *config;
     bank->window = bt_allocate_aligned(size * sizeof(float));
     bank->bands = calloc(config->bands, sizeof *bank->bands);

@@ -12,9 +12,9 @@
 #define RISE_PER_CHECK_DB 1.0
 #define LEAST_FLUTTER_DB 2.0f
 #define LOUDEST_DB 250.0f
-#define ABOVE_SILENCE_DB (BT_SILENCE_DB + 1)
 
 void bt_floor_init(bt_floor *floor, int32_t bands, double percentile, double rise_db_per_row) {
+    floor->kernels = bt_kernels_best();
     floor->bands = bands;
     floor->quantile = (float)(percentile / 100);
     floor->rise_db = (float)rise_db_per_row;
@@ -29,7 +29,7 @@ static int32_t count_at_most(const float *column, int32_t rows, int32_t stride, 
 }
 
 static float column_quantile(const float *column, int32_t rows, int32_t stride, float quantile) {
-    int32_t silent = count_at_most(column, rows, stride, ABOVE_SILENCE_DB);
+    int32_t silent = count_at_most(column, rows, stride, BT_ABOVE_SILENCE_DB);
     if (2 * silent >= rows) return BT_SILENCE_DB;
     int32_t rank = silent + (int32_t)(quantile * (float)(rows - silent));
 
@@ -57,8 +57,8 @@ static void jump(bt_floor *floor) {
     for (int32_t band = 0; band < floor->bands; band++) {
         float *level = &floor->level_db[band];
         float least = floor->least_db[band], most = floor->most_db[band];
-        bool is_noise = least > ABOVE_SILENCE_DB && most - least > LEAST_FLUTTER_DB;
-        if (*level <= ABOVE_SILENCE_DB && is_noise) *level = least + LEAST_FLUTTER_DB;
+        bool is_noise = least > BT_ABOVE_SILENCE_DB && most - least > LEAST_FLUTTER_DB;
+        if (*level <= BT_ABOVE_SILENCE_DB && is_noise) *level = least + LEAST_FLUTTER_DB;
         *level = BT_MIN(*level, most);
 
         floor->lift_db[band] = BT_MIN(floor->lift_db[band], least);
@@ -73,33 +73,11 @@ static void jump(bt_floor *floor) {
     if (lifting) floor->checks_to_lift = CHECKS_BEFORE_LIFTING;
 }
 
-static inline void follow(bt_floor *restrict floor, float *restrict level_db, int32_t rows,
-                          int32_t bands) {
-    const float rise_db = floor->rise_db, fall_db = floor->fall_db;
-    for (int32_t row = 0; row < rows; row++, level_db += bands) {
-        for (int32_t band = 0; band < bands; band++) {
-            float level = level_db[band], height = level - floor->level_db[band];
-            /* Products, since branches would be coin tosses, and would not be vectorised. */
-            float step = (float)(height > 0) * (rise_db + fall_db) - fall_db;
-            float audible = (float)(BT_MIN(level, floor->level_db[band]) > ABOVE_SILENCE_DB);
-            floor->level_db[band] += step * audible;
-            floor->least_db[band] = BT_MIN(floor->least_db[band], level);
-            floor->most_db[band] = BT_MAX(floor->most_db[band], level);
-            level_db[band] = height;
-        }
-    }
-}
-
-void bt_floor_subtract(bt_floor *floor, float *level_db, int32_t rows) {
-    while (rows > 0) {
-        int32_t run = (int32_t)BT_MIN(rows, floor->rows_to_check);
-        /* Told that there is one band, the compiler keeps the floor in registers. */
-        if (floor->bands == 1)
-            follow(floor, level_db, run, 1);
-        else
-            follow(floor, level_db, run, floor->bands);
-        level_db += run * floor->bands;
-        rows -= run;
+void bt_floor_subtract(bt_floor *floor, const float *level_db, int32_t rows, float *height_db) {
+    for (int32_t done = 0, run; done < rows; done += run) {
+        run = (int32_t)BT_MIN(rows - done, floor->rows_to_check);
+        floor->kernels->follow_floor(floor, level_db + done * floor->bands, run,
+                                     height_db + done * floor->bands);
         floor->rows_to_check -= run;
         if (floor->rows_to_check == 0) jump(floor);
     }

@@ -61,13 +61,13 @@ def test_compiles_without_warnings(tmp_path, compiler):
 
 
 @slow
-@pytest.mark.parametrize("baseline_only", [False, True])
-def test_under_sanitizers(tmp_path, baseline_only):
-    flags = SANITIZERS + ["-DBT_BASELINE_ONLY"] * baseline_only
+@pytest.mark.parametrize("lanes", [4, 8, 16] if platform.machine() == "x86_64" else [4])
+def test_under_sanitizers(tmp_path, lanes):
+    flags = [*SANITIZERS, f"-DBT_MOST_LANES={lanes}"]
     used = run_c_tests(
-        tmp_path, need(shutil.which("gcc"), "gcc"), flags, by_tier(0, 150, 2000), runtime_path()
+        tmp_path, need(shutil.which("gcc"), "gcc"), flags, by_tier(0, 150, 1500), runtime_path()
     )
-    assert used in (("sse2", "neon") if baseline_only else (instruction_set(),))
+    assert used in {4: ["sse2", "neon"], 8: ["sse2", "avx2"], 16: [instruction_set()]}[lanes]
 
 
 @slow

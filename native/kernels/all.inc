@@ -1,20 +1,15 @@
-/* Defines the table KERNELS, named KERNELS_NAME, with vectors of LANES floats. */
-#include "vector.inc"
-
-#include "fft.inc"
-#include "levels.inc"
-#include "samples.inc"
+/* Defines the tables KERNELS and SPECTRAL_KERNELS, with vectors of LANES floats. */
 #include "spectra.inc"
 
+#include "levels.inc"
+#include "samples.inc"
+
 const bt_kernels KERNELS = {
-    .name = KERNELS_NAME,
-    .lanes = LANES,
-    .filterbank = filterbank,
-    .envelope = envelope,
     .resample = resample,
     .to_float = to_float,
     .moving_mean = moving_mean,
     .decibels = decibels,
+    .follow_floor = follow_floor,
     .reduce_rows = reduce_rows,
     .features = features,
     .quantize = quantize,

@@ -1,7 +1,7 @@
 /* The kernels for x86 processors with AVX2 and FMA. Nothing outside this file may use those. */
 #include "kernels.h"
 
-#ifdef BT_HAS_AVX2_KERNELS
+#if BT_MOST_LANES >= 8
 
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
@@ -11,6 +11,7 @@
 
 #define LANES 8
 #define KERNELS bt_kernels_avx2
+#define SPECTRAL_KERNELS bt_spectral_kernels_avx2
 #define KERNELS_NAME "avx2"
 #include "all.inc"
 

@@ -8,16 +8,17 @@
 
 #include "../fft.h"
 
-enum { BT_WIDEST_LANES = 8 };
+enum { BT_WIDEST_LANES = 8 }; /* of all but the spectral kernels */
 
 typedef struct bt_kernels bt_kernels;
+typedef struct bt_spectral_kernels bt_spectral_kernels;
 
 typedef struct {
     int32_t first_bin, bins;
 } bt_band;
 
 struct bt_filterbank {
-    const bt_kernels *kernels;
+    const bt_spectral_kernels *kernels;
     bt_filterbank_config config;
     bt_fft fft;
     float *window;
@@ -27,7 +28,7 @@ struct bt_filterbank {
 };
 
 struct bt_envelope {
-    const bt_kernels *kernels;
+    const bt_spectral_kernels *kernels;
     bt_envelope_config config;
     bt_fft forward, inverse;
     bt_band band;
@@ -41,12 +42,26 @@ struct bt_resampler {
     float *filters; /* [phases + 1][taps] */
 };
 
-struct bt_kernels {
+typedef struct {
+    const bt_kernels *kernels;
+    int32_t bands;
+    float quantile;
+    float rise_db, fall_db; /* for each row */
+    int64_t rows_per_check, rows_to_check, checks_to_lift;
+    float level_db[BT_MAX_BANDS];
+    float least_db[BT_MAX_BANDS], most_db[BT_MAX_BANDS]; /* since the last check */
+    float lift_db[BT_MAX_BANDS]; /* the least since the last chance to lift */
+} bt_floor;
+
+struct bt_spectral_kernels {
     const char *name;
     int32_t lanes;
-    /* These two take from 1 to `lanes` frames. */
+    /* These take from 1 to `lanes` frames. */
     void (*filterbank)(bt_filterbank *, const float *samples, int32_t frames, float *power);
     void (*envelope)(bt_envelope *, const float *samples, int32_t frames, float *power);
+};
+
+struct bt_kernels {
     void (*resample)(const bt_resampler *, const float *samples, int32_t remainder, size_t count,
                      float *resampled);
     /* Takes every `stride`th sample. */
@@ -56,6 +71,7 @@ struct bt_kernels {
     void (*moving_mean)(const float *values, size_t count, size_t stride, int32_t terms,
                         float *means);
     void (*decibels)(const float *power, size_t count, float *level_db);
+    void (*follow_floor)(bt_floor *, const float *level_db, int32_t rows, float *height_db);
     /* The greatest value and the sum of each row. */
     void (*reduce_rows)(const float *values, int32_t rows, int32_t width, float *greatest,
                         float *sums);
@@ -65,13 +81,20 @@ struct bt_kernels {
                      int8_t *quantized);
 };
 
-/* BT_BASELINE_ONLY lets the tests reach the baseline kernels on a newer processor. */
-#if defined(__x86_64__) && !defined(BT_BASELINE_ONLY)
-#define BT_HAS_AVX2_KERNELS
-extern const bt_kernels bt_kernels_avx2;
+/* The tests set this lower, to reach the narrower kernels on a newer processor. */
+#ifndef BT_MOST_LANES
+#ifdef __x86_64__
+#define BT_MOST_LANES 16
+#else
+#define BT_MOST_LANES 4
+#endif
 #endif
 
-/* The fastest kernels that this processor can run. */
+extern const bt_kernels bt_kernels_avx2;
+extern const bt_spectral_kernels bt_spectral_kernels_avx2, bt_spectral_kernels_avx512;
+
+/* The fastest that this processor can run. Only the spectral kernels gain from AVX-512. */
 const bt_kernels *bt_kernels_best(void);
+const bt_spectral_kernels *bt_spectral_kernels_best(void);
 
 #endif

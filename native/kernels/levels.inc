@@ -1,4 +1,4 @@
-/* Smoothing, decibels, and a model's features. */
+/* Smoothing, decibels, the noise floor, and a model's features. */
 
 /* Summed afresh each time: a running sum would leave a loud call's rounding in the quiet after. */
 static void moving_mean(const float *values, size_t count, size_t stride, int32_t terms,
@@ -40,6 +40,27 @@ static void decibels(const float *power, size_t count, float *level_db) {
         store(left < LANES ? tail : level_db + i,
               to_decibels(load(left < LANES ? tail : power + i)));
         if (left < LANES) memcpy(level_db + i, tail, left * sizeof *tail);
+    }
+}
+
+/* A row's last vector spills into the next row. So it goes first, and the others overwrite that. */
+static void follow_floor(bt_floor *floor, const float *level_db, int32_t rows, float *height_db) {
+    const int32_t bands = floor->bands;
+    const vec rise = splat(floor->rise_db), fall = splat(-floor->fall_db);
+    for (int32_t band = (bands - 1) / LANES * LANES; band >= 0; band -= LANES) {
+        vec floor_db = load(floor->level_db + band);
+        vec least = load(floor->least_db + band), most = load(floor->most_db + band);
+        for (int32_t row = 0; row < rows; row++) {
+            vec level = load(level_db + row * bands + band);
+            store(height_db + row * bands + band, level - floor_db);
+            ivec steps = (floor_db > BT_ABOVE_SILENCE_DB) & (level > BT_ABOVE_SILENCE_DB);
+            floor_db += choose(steps, choose(level > floor_db, rise, fall), splat(0));
+            least = lesser(least, level);
+            most = greater(most, level);
+        }
+        store(floor->level_db + band, floor_db);
+        store(floor->least_db + band, least);
+        store(floor->most_db + band, most);
     }
 }
 
@@ -102,6 +123,17 @@ INLINE vec column_medians(const float *level_db, int32_t frames, size_t bands) {
         low = choose(reached, low, middle);
     }
     return (low + high) * 0.5f;
+}
+
+/* Stores a[0], b[0], a[1], b[1] and so on. */
+INLINE void store_interleaved(float *to, vec a, vec b) {
+#if LANES == 4
+    store(to, SHUFFLE(a, b, 0, 4, 1, 5));
+    store(to + LANES, SHUFFLE(a, b, 2, 6, 3, 7));
+#else
+    store(to, SHUFFLE(a, b, 0, 8, 1, 9, 2, 10, 3, 11));
+    store(to + LANES, SHUFFLE(a, b, 4, 12, 5, 13, 6, 14, 7, 15));
+#endif
 }
 
 #define LEAST_FEATURE_DB (-40.0f)

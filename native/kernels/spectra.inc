@@ -1,16 +1,17 @@
-/* The filterbank and the envelope. */
+/* The filterbank and the envelope: the table SPECTRAL_KERNELS, named KERNELS_NAME. */
+#include "vector.inc"
+
+#include "fft.inc"
+
 INLINE vec squared_magnitude(cvec z) { return z.re * z.re + z.im * z.im; }
 
 /* Writes each frame's lane of the first `count` vectors to that frame's row. */
 INLINE void store_rows(vec values[LANES], int32_t count, int32_t frames, float *rows,
                        size_t width) {
-    if (count == LANES) {
-        transpose(values);
-        for (int32_t frame = 0; frame < frames; frame++) store(rows + frame * width, values[frame]);
-    } else {
-        for (int32_t frame = 0; frame < frames; frame++)
-            for (int32_t i = 0; i < count; i++) rows[frame * width + i] = values[i][frame];
-    }
+    for (int32_t i = count; i < LANES; i++) values[i] = (vec){0};
+    transpose(values);
+    for (int32_t frame = 0; frame < frames; frame++)
+        store_first(rows + frame * width, values[frame], count);
 }
 
 static void filterbank(bt_filterbank *bank, const float *samples, int32_t frames, float *power) {
@@ -78,3 +79,5 @@ static void envelope(bt_envelope *envelope, const float *samples, int32_t frames
         store_rows(sums, count, frames, power + first, hops);
     }
 }
+
+const bt_spectral_kernels SPECTRAL_KERNELS = {KERNELS_NAME, LANES, filterbank, envelope};

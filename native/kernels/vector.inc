@@ -25,9 +25,16 @@ INLINE vec greater(vec a, vec b) { return choose(a > b, a, b); }
 /* One shuffle, applied to each group of four lanes: the only kind that is cheap everywhere. */
 #if LANES == 4
 #define SHUFFLE_FOURS(a, b, i, j, k, l) SHUFFLE(a, b, i, j, k, l)
-#else
+#elif LANES == 8
 #define SHUFFLE_FOURS(a, b, i, j, k, l) SHUFFLE(a, b, i, j, k, l, i + 4, j + 4, k + 4, l + 4)
+#else
+#define SHUFFLE_FOURS(a, b, i, j, k, l)                                                            \
+    SHUFFLE(a, b, i, j, k, l, i + 4, j + 4, k + 4, l + 4, i + 8, j + 8, k + 8, l + 8, i + 12,      \
+            j + 12, k + 12, l + 12)
 #endif
+
+/* The lanes of one group of four. */
+#define FOUR(n) 4 * n, 4 * n + 1, 4 * n + 2, 4 * n + 3
 
 INLINE void transpose(vec rows[LANES]) {
     for (vec *r = rows; r < rows + LANES; r += 4) {
@@ -43,20 +50,20 @@ INLINE void transpose(vec rows[LANES]) {
 #if LANES == 8
     for (int i = 0; i < 4; i++) {
         vec top = rows[i], bottom = rows[i + 4];
-        rows[i] = SHUFFLE(top, bottom, 0, 1, 2, 3, 8, 9, 10, 11);
-        rows[i + 4] = SHUFFLE(top, bottom, 4, 5, 6, 7, 12, 13, 14, 15);
+        rows[i] = SHUFFLE(top, bottom, FOUR(0), FOUR(2));
+        rows[i + 4] = SHUFFLE(top, bottom, FOUR(1), FOUR(3));
     }
-#endif
-}
-
-/* Stores a[0], b[0], a[1], b[1] and so on. */
-INLINE void store_interleaved(float *to, vec a, vec b) {
-#if LANES == 4
-    store(to, SHUFFLE(a, b, 0, 4, 1, 5));
-    store(to + LANES, SHUFFLE(a, b, 2, 6, 3, 7));
-#else
-    store(to, SHUFFLE(a, b, 0, 8, 1, 9, 2, 10, 3, 11));
-    store(to + LANES, SHUFFLE(a, b, 4, 12, 5, 13, 6, 14, 7, 15));
+#elif LANES == 16
+    for (vec *r = rows; r < rows + 4; r++) {
+        vec low01 = SHUFFLE(r[0], r[4], FOUR(0), FOUR(1), FOUR(4), FOUR(5));
+        vec low23 = SHUFFLE(r[8], r[12], FOUR(0), FOUR(1), FOUR(4), FOUR(5));
+        vec high01 = SHUFFLE(r[0], r[4], FOUR(2), FOUR(3), FOUR(6), FOUR(7));
+        vec high23 = SHUFFLE(r[8], r[12], FOUR(2), FOUR(3), FOUR(6), FOUR(7));
+        r[0] = SHUFFLE(low01, low23, FOUR(0), FOUR(2), FOUR(4), FOUR(6));
+        r[4] = SHUFFLE(low01, low23, FOUR(1), FOUR(3), FOUR(5), FOUR(7));
+        r[8] = SHUFFLE(high01, high23, FOUR(0), FOUR(2), FOUR(4), FOUR(6));
+        r[12] = SHUFFLE(high01, high23, FOUR(1), FOUR(3), FOUR(5), FOUR(7));
+    }
 #endif
 }
 

@@ -44,7 +44,7 @@ class MicrophoneFeed:
         self._hung: list[Capture] = []
         self._described: str | None = None
         self._news_s = self._opened_s = self._retry_at_s = self._retry_s = 0.0
-        self._shedding = self._dead = False
+        self._shedding = self._dead = self._was_empty = False
 
     @property
     def lag_s(self) -> float:
@@ -78,11 +78,13 @@ class MicrophoneFeed:
                 raise
             yield from self._fail("no_microphone", str(error))
             return
+        # One empty poll may only mean that this process was not run for a while.
+        was_empty, self._was_empty = self._was_empty, item is None
         if isinstance(item, Block):
             yield from self._take(item, most_frames)
         elif isinstance(item, Microphone):
             yield from self._opened(item)
-        elif self._clock.uptime_s() - self._news_s > STALL_S:
+        elif was_empty and self._clock.uptime_s() - self._news_s > STALL_S:
             yield from self._fail("stalled", "The microphone has stopped delivering samples.")
 
     def _opened(self, microphone: Microphone) -> Iterator[Input]:
