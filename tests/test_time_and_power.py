@@ -257,7 +257,7 @@ def test_it_stays_awake_unless_it_is_asked_and_sure_to_wake(field, rtc, hindranc
     elif hindrance == "untrusted":
         field.clock.vouched_by = None
     elif hindrance == "short rest":
-        settings = settings.replace("every: 1h", "every: 10min")
+        settings = settings.replace("every: 1h", "every: 7min")
     elif hindrance == "no alarm":
         Path("rtc").rename("elsewhere")
     elif hindrance == "useless alarm":

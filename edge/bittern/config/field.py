@@ -103,7 +103,7 @@ class Power(Section, frozen=True, kw_only=True):
     grace_s: Annotated[float, Number(60, 86400, SECONDS)] = field(default=300, name="grace")
     wake_early_s: UpToADay = field(default=90, name="wake_early")
     shortest_halt_s: Annotated[float, Number(120, 43200, SECONDS)] = field(
-        default=600, name="shortest_halt"
+        default=300, name="shortest_halt"
     )
     wake_command: tuple[str, ...] = ()
     battery: Battery | None = None
