@@ -175,6 +175,7 @@ def test_a_slow_classifier_sheds_windows_and_costs_no_audio(field, monkeypatch):
     field.run(CALLS + "classifiers: {tones: {model: tones}}", length_s, None)
 
     assert max(lags) < 7
+    assert "classifiers skip windows" in field.notices()
     assert seen[0].lag_s > 2
     assert field.effort() == [(0, None)]
     assert [round(float(row.start_s), 1) for row in field.detections() if not row.label] == calls_s

@@ -132,6 +132,8 @@ class MicrophoneFeed:
         if self._shedding != (self.lag_s > (_SHED_UNTIL_S if self._shedding else _SHED_ABOVE_S)):
             self._shedding = not self._shedding
             yield Shedding(self._shedding)
+            news = "is behind, so classifiers skip windows" if self._shedding else "has caught up"
+            yield Notice(self.position, "load", f"The station {news}.")
         yield Audio(samples)
         self.watch.feed(samples)
         yield from self._judge_health()

@@ -28,6 +28,7 @@ from bittern_tools.times import utc_text
 
 _LISTEN_S = 2
 _MICROPHONE_PATIENCE_S = 8
+_GPS_PATIENCE_S = 20
 _LEAST_RATE_SHARE = 0.7
 _MOST_CORE_SHARE = 0.8
 _DAYS_AHEAD = 366
@@ -40,16 +41,13 @@ class FailedError(BitternError):
 class Checks:
     """Each says what it found, or raises with what to mend."""
 
-    def __init__(
-        self, setup: Setup, board: Board, folder: Path, gps_patience_s: float = 20
-    ) -> None:
+    def __init__(self, setup: Setup, board: Board, folder: Path) -> None:
         self._setup, self._settings, self._board, self._folder = (
             setup,
             setup.settings,
             board,
             folder,
         )
-        self._gps_patience_s = gps_patience_s
         self._card_bits = 16
 
     def run(self) -> bool:
@@ -133,7 +131,7 @@ class Checks:
         return f"{models}needs {share:.2%} of a core"
 
     def _gps(self) -> str:
-        gps, give_up_s = self._board.gps, time.monotonic() + self._gps_patience_s
+        gps, give_up_s = self._board.gps, time.monotonic() + _GPS_PATIENCE_S
         assert gps
         while not (gps.fix or gps.problem) and time.monotonic() < give_up_s:
             time.sleep(0.1)
