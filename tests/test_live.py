@@ -128,6 +128,16 @@ def test_24_bits_in_a_32_bit_word_are_sign_extended(monkeypatch):
         np.testing.assert_array_equal(device.read().samples[:, 0], values * 256)
 
 
+def test_no_samples_are_made_up_when_a_file_runs_short(monkeypatch):
+    monkeypatch.setenv(
+        "ALSA_CONFIG_PATH", microphone(SONG[:3000].tobytes(), "")["ALSA_CONFIG_PATH"]
+    )
+    with closing(Alsa(AudioInput(device="testmic"))()) as device:
+        first, second, third = (device.read() for _ in range(3))
+    np.testing.assert_array_equal(np.r_[first.samples, second.samples][:, 0], SONG[:3000])
+    assert third is None
+
+
 def test_alsas_errors_become_an_overrun_and_a_lost_microphone(monkeypatch):
     monkeypatch.setenv("ALSA_CONFIG_PATH", microphone(SONG.tobytes(), "")["ALSA_CONFIG_PATH"])
     with closing(Alsa(AudioInput(device="testmic"))()) as device:

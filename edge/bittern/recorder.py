@@ -29,17 +29,12 @@ from bittern.system.systemd import notify
 
 @contextmanager
 def this_board(settings: Settings) -> Iterator[Board]:
-    clock, port, battery = SystemClock(), settings.clock.gps, settings.power.battery
+    clock, battery = SystemClock(), settings.power.battery
+    port, baud = settings.clock.gps, settings.clock.gps_baud
     with ExitStack() as stack:
-        yield Board(
-            clock,
-            Alsa(settings.audio),
-            PowerSwitch(settings.power),
-            stack.enter_context(closing(BatteryGauge(battery))) if battery else None,
-            stack.enter_context(closing(Gps(port, settings.clock.gps_baud, clock.uptime_s)))
-            if port
-            else None,
-        )
+        gauge = stack.enter_context(closing(BatteryGauge(battery))) if battery else None
+        gps = stack.enter_context(closing(Gps(port, baud, clock.uptime_s))) if port else None
+        yield Board(clock, Alsa(settings.audio), PowerSwitch(settings.power), gauge, gps)
 
 
 def live_format(settings: Settings) -> AudioFormat:
@@ -83,9 +78,6 @@ def record(
 
 def _left_over(folder: Path) -> list[tuple[str, Logged]]:
     """The totals of a run that was killed before it had logged them."""
-    killed = read_health(folder)
-    return (
-        [(killed.stream_key, row) for row in (killed.effort, *killed.tallies) if row]
-        if killed
-        else []
-    )
+    if not (killed := read_health(folder)):
+        return []
+    return [(killed.stream_key, row) for row in (killed.effort, *killed.tallies) if row]

@@ -2,6 +2,8 @@
 
 import ctypes
 import errno
+import hashlib
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from ctypes import byref, c_int, c_long, c_uint, c_ulong, c_void_p
@@ -20,6 +22,7 @@ from bittern.sources.gain import apply_gain
 
 _CAPTURE, _INTERLEAVED = 1, 3
 _NONBLOCK, _NO_AUTO_RESAMPLE, _NO_AUTO_CHANNELS, _NO_AUTO_FORMAT = 0x1, 0x10000, 0x20000, 0x40000
+_LEAST_UNFILLED_FRAMES = 8
 _PERIOD_US, _BUFFER_US, _WAIT_MS = 50_000, 2_000_000, 200
 
 
@@ -98,10 +101,14 @@ class AlsaDevice:
             with self._hardware_parameters() as parameters:
                 self._format = self._choose_format(parameters)
                 self._choose_channels_and_rate(parameters)
-                self._period_frames = self._choose_timing(parameters)
+                period_frames = self._choose_timing(parameters)
             gain = apply_gain(self._alsa, name, settings.gain_percent)
             self._check(self._alsa.snd_pcm_start(self._pcm))
             on_failure.pop_all()
+        frame_bytes = settings.channels * self._format.width_bytes
+        # Bytes of 0x80 to 0x82 make samples near full scale, in an order that no sound has.
+        pattern = np.frombuffer(hashlib.shake_128().digest(period_frames * frame_bytes), np.uint8)
+        self._blank = (0x80 + pattern % 3).reshape(period_frames, frame_bytes)
         shape = f"{settings.sample_rate_hz} Hz, {settings.channels} x {self._format.encoding}"
         self.microphone = Microphone(self._format.encoding, f"{name}, {shape}, {gain}")
 
@@ -109,8 +116,7 @@ class AlsaDevice:
         self._alsa.snd_pcm_close(self._pcm)
 
     def read(self) -> Reading | None:
-        alsa, frame_bytes = self._alsa, self._settings.channels * self._format.width_bytes
-        raw = np.empty((self._period_frames, frame_bytes), np.uint8)
+        alsa, raw = self._alsa, self._blank.copy()
         # Waiting first gives whole periods. Many cards always have a few frames to read, so reading
         # first would spin. A fault that ends the wait is reported by the read.
         alsa.snd_pcm_wait(self._pcm, _WAIT_MS)
@@ -122,9 +128,20 @@ class AlsaDevice:
             self._check(alsa.snd_pcm_start(self._pcm))
             raise OverrunError
         self._check(frames)
+        if not (frames := self._frames_filled(raw[:frames])):
+            time.sleep(_WAIT_MS / 1000)
+            return None
         waiting = c_long()
         alsa.snd_pcm_delay(self._pcm, byref(waiting))
         return Reading(self._unpack(raw[:frames]), max(0, waiting.value))
+
+    def _frames_filled(self, raw: NDArray[np.uint8]) -> int:
+        """ALSA's file plugin claims a whole read even when its pipe or file had less to give."""
+        blank = self._blank[: len(raw)]
+        if raw[-_LEAST_UNFILLED_FRAMES:].tobytes() != blank[-_LEAST_UNFILLED_FRAMES:].tobytes():
+            return len(raw)
+        filled = np.flatnonzero((raw != blank).any(axis=1))
+        return int(filled[-1]) + 1 if len(filled) else 0
 
     def _unpack(self, raw: NDArray[np.uint8]) -> Samples:
         if self._format.encoding != "int24":

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from msgspec import Struct
 
 from bittern.config import SCHEDULE, Settings
+from bittern.core.battery import BatteryWatch
 from bittern.core.schedule import Timetable
 from bittern.events import ClockAnchor, End, Input, Notice, Position, Vitals
 from bittern.sources.device import Device
@@ -22,8 +23,6 @@ LOW_BATTERY = "low_battery"
 # The microphone opens this long before a window, and the core trims the audio to the sample.
 _WARM_UP_S = 5
 _LONGEST_REST_S = 5
-_LOW_FOR_S = 30  # A voltage dips for a moment under load.
-_SENSOR_PATIENCE_S = 600
 _RECHARGE_S = 3600
 _HALT_RETRY_S = 600
 
@@ -55,8 +54,7 @@ class LiveSource:
         self._timekeeper = Timekeeper(settings.clock, self._rate_hz, board.clock, board.gps)
         self._timetable = Timetable(settings, self._rate_hz)
         self._may_halt_at_s = board.clock.uptime_s() + settings.power.grace_s
-        self._battery_good_at_s = self._battery_read_at_s = board.clock.uptime_s()
-        self._battery_low = recharging and bool(board.battery)
+        self._battery = BatteryWatch(settings.power.battery, board.clock.uptime_s(), recharging)
         self._anchored = False
         self._vitals_due_s = -math.inf
         self._state: str | None = None
@@ -92,7 +90,7 @@ class LiveSource:
         feed = self._feed
         listening, until = self._timetable.at(feed.position)
         rest_s = 0 if listening else (until - feed.position) / self._rate_hz - _WARM_UP_S
-        if self._battery_low:
+        if self._battery.is_low:
             yield from feed.pause(LOW_BATTERY, _LONGEST_REST_S)
             yield from self._halt_for(_RECHARGE_S)
         elif rest_s > 0:
@@ -107,7 +105,7 @@ class LiveSource:
         power, now_s = self._settings.power, self._board.clock.uptime_s()
         if not power.halt or now_s < self._may_halt_at_s or self._stop.is_set():
             return
-        if seconds < power.shortest_halt_s and not self._battery_low:
+        if seconds < power.shortest_halt_s and not self._battery.is_low:
             return
         try:
             self._board.switch.arm(seconds, self._timekeeper.booted_s + now_s)
@@ -115,7 +113,7 @@ class LiveSource:
             self._may_halt_at_s, self._power_problem = now_s + _HALT_RETRY_S, str(error)
             yield Notice(self._feed.position, "power", f"Staying awake. {error}")
         else:
-            self.ended_by = LOW_BATTERY if self._battery_low else HALT
+            self.ended_by = LOW_BATTERY if self._battery.is_low else HALT
             yield Notice(self._feed.position, "power", f"Halting for {seconds / 60:.0f} min.")
 
     def _keep_time(self, sample: int, uptime_s: float) -> Iterator[Input]:
@@ -136,7 +134,9 @@ class LiveSource:
             return
         self._vitals_due_s, self._state = now_s + 1, state
         yield from self._keep_time(feed.position, feed.uptime_s)
-        yield from self._watch_battery(now_s)
+        volts = board.battery.volts if board.battery else None
+        if news := self._battery.update(volts, now_s):
+            yield Notice(feed.position, "power", news)
         problems = [feed.problem, self._timekeeper.problem, self._power_problem]
         problems += [part.problem for part in (board.battery, board.gps) if part]
         yield Vitals(
@@ -146,28 +146,7 @@ class LiveSource:
             lag_s=round(feed.lag_s, 2),
             level_db=feed.watch.level_db,
             clock=self._timekeeper.voucher or "untrusted",
-            battery_v=board.battery.volts if board.battery else None,
+            battery_v=volts,
             gps_bad_lines=board.gps.bad_lines if board.gps else 0,
             problems=tuple(filter(None, problems)),
         )
-
-    def _watch_battery(self, now_s: float) -> Iterator[Input]:
-        """One that cannot be read for long is taken for good: a sensor must not end a season."""
-        limits, gauge = self._settings.power.battery, self._board.battery
-        if not (limits and gauge):
-            return
-        if volts := gauge.volts:
-            self._battery_read_at_s = now_s
-        if not volts or volts >= limits.low_v:
-            self._battery_good_at_s = now_s
-        if self._battery_low:
-            resume_v = limits.resume_v or 1.05 * limits.low_v
-            low = (volts or 0) < resume_v and now_s - self._battery_read_at_s < _SENSOR_PATIENCE_S
-        else:
-            low = now_s - self._battery_good_at_s >= _LOW_FOR_S
-        if low != self._battery_low:
-            self._battery_low = low
-            action = "Stopping: the battery is low" if self._battery_low else "Listening again"
-            yield Notice(
-                self._feed.position, "power", f"{action}{f', at {volts:.2f} V' if volts else ''}."
-            )

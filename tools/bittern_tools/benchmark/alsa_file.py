@@ -35,7 +35,7 @@ class PacedPipe:
 
     def _write(self, periods: Iterable[bytes]) -> None:
         with suppress(BrokenPipeError), self._path.open("wb", buffering=0) as pipe:
-            # A period must go in whole: ALSA's file plugin does not make up for a short read.
+            # As much as a card would buffer.
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
             began_s = time.monotonic()
             for number, period in enumerate(periods, start=1):
