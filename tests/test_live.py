@@ -422,3 +422,4 @@ def test_power_cuts_at_random_moments(bittern, mount):
         assert_lost_under_5_s(Records(folder), sent_s, 0)
         subprocess.run(["umount", folder.parent], check=True)
         Path(f"cut{number}.img").unlink()
+        shutil.rmtree(card / f"out{number}")
