@@ -32,7 +32,7 @@ def complete(settings: Settings) -> Settings:
     """What can be settled only once the command line has had its say."""
     if any(window.follows_the_clock for window in settings.schedule) and not settings.station.zone:
         raise BitternError("The schedule has times by the clock, so the station needs a timezone.")
-    if settings.schedule and not (settings.detectors or settings.classifiers or settings.triggers):
+    if settings.schedule and settings.keeps_nothing:
         # A schedule alone can only mean plain recording.
         keep_all = Rule(when=Condition(source=SCHEDULE), do=(Action(audio=AudioAction()),))
         return replace(settings, triggers=(keep_all,))
@@ -93,7 +93,7 @@ class Setup:
             )
 
     def warnings(self) -> Iterator[str]:
-        if not (self.settings.detectors or self.settings.classifiers or self.settings.triggers):
+        if self.settings.keeps_nothing:
             yield "The settings have no detector, classifier or schedule, so nothing will be kept."
         position = self.settings.station.position
         for model in self.models.values():

@@ -160,6 +160,10 @@ class Settings(Section, frozen=True, kw_only=True):
     storage: Storage = Storage()
     power: Power = Power()
 
+    @property
+    def keeps_nothing(self) -> bool:
+        return not (self.detectors or self.classifiers or self.triggers)
+
     def problems(self) -> Iterator[Problem]:
         for place, window in enumerate(self.schedule):
             if window.follows_the_sun and not (self.station.position or self.clock.gps):

@@ -25,14 +25,11 @@ class MicrophoneWatch:
         self.symptom: str | None = None  # of the last second
         self.frames_with_symptoms = 0  # without a break
         self._flat_seconds = np.zeros(1, int)  # of each channel
+        self.dead_channels: list[int] = []
 
     @property
     def is_dead(self) -> bool:
         return self.frames_with_symptoms >= DEAD_AFTER_S * self._rate_hz
-
-    @property
-    def dead_channels(self) -> list[int]:
-        return [int(index) + 1 for index in np.flatnonzero(self._flat_seconds >= DEAD_AFTER_S)]
 
     def feed(self, samples: Samples) -> None:
         if self._blocks and self._blocks[0].dtype != samples.dtype:
@@ -52,6 +49,7 @@ class MicrophoneWatch:
         self.level_db = round(10 * math.log10(max(float(powers.max()), 1e-15)), 1)
         flat = channels.min(axis=1) == channels.max(axis=1)
         self._flat_seconds = (self._flat_seconds + 1) * flat
+        self.dead_channels = (np.flatnonzero(self._flat_seconds >= DEAD_AFTER_S) + 1).tolist()
         clipped = np.count_nonzero(np.abs(channels) > 0.99, axis=1) > len(second) / 2
         repeats = self._repeats(second)
         if flat.all():

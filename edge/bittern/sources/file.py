@@ -126,7 +126,7 @@ class AudioFile:
             try:
                 frames = self._file.buffer_read_into(block, self._dtype)
             except soundfile.SoundFileError:
-                frames = self._frames_before_error(self.frames_read)
+                frames = self._frames_before_error()
                 good_s = (self.frames_read + frames) / self.format.rate_hz
                 self.damage = f"it is damaged, and only its first {good_s:.1f} s were used"
             if not frames:
@@ -144,9 +144,9 @@ class AudioFile:
         else:
             self.damage = f"{missing_s:.1f} s of it are damaged, so later times may be early"
 
-    def _frames_before_error(self, position: int) -> int:
+    def _frames_before_error(self) -> int:
         try:
-            return max(0, int(self._file.tell()) - position)
+            return max(0, int(self._file.tell()) - self.frames_read)
         except soundfile.SoundFileError:
             return 0
 

@@ -37,11 +37,14 @@ class SystemClock:
         # A pause between the two halves of a reading can only make it smaller.
         return max(time.time() - self.uptime_s() for _ in range(2))
 
+    def time_s(self) -> float:
+        return self.booted_s() + self.uptime_s()
+
     def sleep(self, seconds: float, stop: threading.Event) -> None:
         stop.wait(seconds)
 
     def voucher(self) -> str | None:
-        if self.booted_s() + self.uptime_s() < EARLIEST_S:
+        if self.time_s() < EARLIEST_S:
             return None
         if self._timesyncd.exists() or self.is_synchronised():
             return "network"
@@ -51,7 +54,7 @@ class SystemClock:
         for chip in self._chips():
             with suppress(OSError, ValueError):
                 rtc_s = int((chip / "since_epoch").read_text(encoding="ascii"))
-                if abs(rtc_s - self.booted_s() - self.uptime_s()) < _RTC_TOLERANCE_S:
+                if abs(rtc_s - self.time_s()) < _RTC_TOLERANCE_S:
                     return "rtc"
         return None
 
@@ -76,7 +79,7 @@ class SystemClock:
         return sorted(self._rtc.parent.glob("rtc*"))
 
     def set_rtc(self) -> None:
-        now = time.gmtime(round(self.booted_s() + self.uptime_s()))
+        now = time.gmtime(round(self.time_s()))
         fields = (
             now.tm_sec,
             now.tm_min,

@@ -13,7 +13,7 @@ import numpy as np
 from bittern.core.health import MicrophoneWatch
 from bittern.core.schedule import Schedule
 from bittern.errors import BitternError
-from bittern.events import Microphone
+from bittern.events import AudioFormat, Microphone
 from bittern.recorder import live_format
 from bittern.setup import Setup
 from bittern.sources.capture import Block, Capture
@@ -42,12 +42,8 @@ class Checks:
     """Each says what it found, or raises with what to mend."""
 
     def __init__(self, setup: Setup, board: Board, folder: Path) -> None:
-        self._setup, self._settings, self._board, self._folder = (
-            setup,
-            setup.settings,
-            board,
-            folder,
-        )
+        self._setup, self._settings = setup, setup.settings
+        self._board, self._folder = board, folder
         self._card_bits = 16
 
     def run(self) -> bool:
@@ -95,11 +91,9 @@ class Checks:
     def _microphone(self) -> str:
         microphone, timed = self._capture()
         blocks, rate_hz = [block.samples for block in timed], self._settings.audio.sample_rate_hz
-        self._card_bits = int(microphone.encoding[-2:])
-        frames, elapsed_s = (
-            sum(map(len, blocks[1:])),
-            timed[-1].end_uptime_s - timed[0].end_uptime_s,
-        )
+        self._card_bits = AudioFormat(rate_hz, 1, microphone.encoding).bits
+        frames = sum(map(len, blocks[1:]))
+        elapsed_s = timed[-1].end_uptime_s - timed[0].end_uptime_s
         if frames < _LEAST_RATE_SHARE * rate_hz * elapsed_s:
             raise FailedError(f"It delivers {frames / elapsed_s:.0f} Hz, not {rate_hz} Hz.")
         watch = MicrophoneWatch(rate_hz, self._settings.audio.analyse_channel)
@@ -114,7 +108,7 @@ class Checks:
         return f"{microphone.description}; level {watch.level_db:.0f} dBFS"
 
     def _analysis(self) -> str:
-        if not (self._settings.detectors or self._settings.classifiers or self._settings.triggers):
+        if self._settings.keeps_nothing:
             raise FailedError("With no detector, classifier or schedule, nothing would be kept.")
         audio, seconds = live_format(self._settings), 8
         listener = self._setup.listener(audio)
@@ -141,10 +135,8 @@ class Checks:
         return f"at {gps.fix.latitude:.5f}, {gps.fix.longitude:.5f}"
 
     def _now_s(self) -> float:
-        fix = self._board.gps and self._board.gps.fix
-        return (
-            fix.booted_s if fix else self._board.clock.booted_s()
-        ) + self._board.clock.uptime_s()
+        clock, fix = self._board.clock, self._board.gps and self._board.gps.fix
+        return fix.booted_s + clock.uptime_s() if fix else clock.time_s()
 
     def _clock(self) -> str:
         now = utc_text(datetime.fromtimestamp(self._now_s(), UTC), "seconds")

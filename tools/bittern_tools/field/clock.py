@@ -23,7 +23,7 @@ def parse_time(text: str) -> float:
 
 
 def show_clock(clock: SystemClock) -> None:
-    now = utc_text(datetime.fromtimestamp(clock.booted_s() + clock.uptime_s(), UTC), "seconds")
+    now = utc_text(datetime.fromtimestamp(clock.time_s(), UTC), "seconds")
     voucher = clock.voucher()
     say(f"{now}, {f'vouched for by: {voucher}' if voucher else 'not trusted'}")
 

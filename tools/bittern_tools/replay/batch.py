@@ -107,7 +107,7 @@ class _Batch:
         timeline = Timeline(self._setup.settings.triggers)
         for unit, outcome in pool.map(worker.scout, units):
             if isinstance(outcome, Outcome):
-                unit.scouted, unit.clock = True, timeline.follow(unit, outcome)
+                unit.clock = timeline.follow(unit, outcome)
             yield unit
 
     def _replay(self, units: Iterable[Unit], pool: Pool) -> None:

@@ -34,8 +34,7 @@ class Unit(Struct):
     lineage: str
     size_bytes: int
     scratch: Path  # the stem of its spools
-    scouted: bool = False
-    clock: RuleClock | None = None
+    clock: RuleClock | None = None  # set once it has been scouted
 
     @property
     def sounds_spool(self) -> Path:
@@ -100,10 +99,8 @@ def _stream(unit: Unit, file: AudioFile) -> Stream:
 
 
 def _outcome(unit: Unit, file: AudioFile) -> Outcome:
-    length_s, band = (
-        file.frames_read / file.format.rate_hz,
-        band_warning(_worker.shared.setup, file.format.rate_hz, file.opening),
-    )
+    length_s = file.frames_read / file.format.rate_hz
+    band = band_warning(_worker.shared.setup, file.format.rate_hz, file.opening)
     return Outcome(_stream(unit, file), file.start, length_s, file.damage, file.oddity, band)
 
 
@@ -127,7 +124,7 @@ def replay(unit: Unit) -> Outcome:
         unit.log_spool.open("wb") as spool,
     ):
         ears: Ears = setup.listener(file.format)
-        if unit.scouted:
+        if unit.clock:
             ears = SpooledEars(ears, read_spool(unit.sounds_spool))
         station = Station(setup, file.format, unit.clock, ears)
         with closing(ClipWriter(shared.folder, ClipPlanner(setup, _stream(unit, file)))) as clips:
