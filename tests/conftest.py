@@ -1,4 +1,5 @@
 import csv
+import ctypes.util
 import io
 import os
 import subprocess
@@ -97,3 +98,8 @@ def mount(desk):
             return folder
 
         yield mount_on
+
+
+@pytest.fixture
+def alsa(desk):
+    need(ctypes.util.find_library("asound"), "libasound")

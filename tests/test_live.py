@@ -1,18 +1,14 @@
-"""`bittern run` through real libasound, real file systems and real kills."""
+"""Capture through real libasound."""
 
-import ctypes.util
 import errno
 import json
 import os
-import random
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, closing, contextmanager
-from itertools import cycle
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
@@ -20,54 +16,16 @@ import pytest
 import scipy.signal
 import soundfile
 
+from alsa_rigs import SITE, SONG, microphone, running, state
 from bittern.config import AudioInput, preset_text
 from bittern.sources.alsa import Alsa, libasound
 from bittern.sources.device import MicrophoneError, OverrunError, UnfitMicrophoneError
-from bittern_tools.benchmark.alsa_file import PERIODS_PER_S, PacedPipe, alsa_config
-from bittern_tools.field.install import install, unit_text
-from conftest import Bittern
+from bittern_tools.benchmark.alsa_file import alsa_config
 from rigs import Records, wait_for
-from scenes import HIGH_HZ, LOW_HZ, RATE_HZ, scene, to_int16
+from scenes import HIGH_HZ, LOW_HZ, scene, to_int16
 from tiers import by_tier, need, slow
 
-SITE = """
-audio: {device: testmic, sample_rate_hz: 16000}
-detectors: {calls: {type: hilbert}, bands: {type: energy}}
-classifiers: {tones: {model: tones.tflite}}
-triggers: [{when: {source: tones}, do: [audio: {before: 1s, after: 1s, max_length: 4s}]}]
-"""
-SONG = to_int16(scene(10, *[(0.6 + second, 0.8 + second, LOW_HZ) for second in range(10)]))
-
-
-@pytest.fixture(autouse=True)
-def alsa(desk):
-    need(ctypes.util.find_library("asound"), "libasound")
-
-
-def periods(samples, rate_hz=RATE_HZ):
-    return [period.tobytes() for period in samples.reshape(-1, rate_hz // PERIODS_PER_S)]
-
-
-def microphone(raw_bytes, settings, more=""):
-    Path("mic.raw").write_bytes(raw_bytes)
-    Path("site.yaml").write_text(settings)
-    return alsa_config(Path(), Path("mic.raw"), more)
-
-
-@contextmanager
-def running(environment, folder="out", *options):
-    command = [*Bittern.argv, "run", "-c", "site.yaml", "-o", folder, *options]
-    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as station:
-        try:
-            yield station
-        finally:
-            station.kill()
-        assert "Traceback" not in station.stderr.read()
-
-
-def state(bittern, folder="out"):
-    done = subprocess.run([*bittern.argv, "status", folder, "--json"], capture_output=True)
-    return json.loads(done.stdout or "{}").get("state")
+pytestmark = pytest.mark.usefixtures("alsa")
 
 
 def assert_same_results(bittern):
@@ -163,14 +121,6 @@ def test_a_rate_that_the_microphone_lacks_is_refused_and_never_resampled(bittern
     assert "gives 48000 Hz" in bittern("check", "-c", "site.yaml", env=environment, status=1).stdout
 
 
-def test_replay_warns_of_audio_that_was_resampled_upwards(bittern, write_audio):
-    Path("bats.yaml").write_text("detectors: {bats: {type: energy, band_hz: [20k, 120k]}}")
-    write_audio("up.wav", scipy.signal.resample_poly(scene(2, rate_hz=48_000), 16, 3), 256_000)
-    write_audio("true.wav", scene(2, (0, 2, 9000, 0.5), rate_hz=256_000), 256_000)
-    assert "as if resampled" in bittern("replay", "up.wav", "-c", "bats.yaml", "-o", "out").stderr
-    assert "Warning" not in bittern("replay", "true.wav", "-c", "bats.yaml", "-o", "out").stderr
-
-
 def test_a_late_card_is_found_by_its_name_and_never_a_decoy(bittern, desk):
     cards = f"""pcm.!hw {{ @args [ CARD ] @args.CARD {{ type string }} type file; slave.pcm null
         file "/dev/null"; format raw; infile {{ @func concat strings [ "{desk}/" $CARD ] }} }}"""
@@ -208,47 +158,6 @@ def test_with_no_device_named_it_keeps_to_the_only_card(desk):
 def test_check_listens_to_the_microphone(bittern, raw, status):
     shown = bittern("check", "-c", "site.yaml", env=microphone(raw, SITE), status=status).stdout
     assert ("only zeros" in shown, "Ready to record" in shown) == (bool(status), not status)
-
-
-def test_systemd_is_told_and_a_stop_is_clean(desk):
-    Path("site.yaml").write_text(SITE)
-    environment = alsa_config(desk, Path("pipe")) | {"NOTIFY_SOCKET": "notify"}
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
-        systemd.bind("notify")
-        systemd.settimeout(20)
-        with (
-            closing(PacedPipe(Path("pipe"), cycle(periods(SONG)))),
-            running(environment) as station,
-        ):
-            messages = [systemd.recv(4096) for _ in range(4)]
-            station.terminate()
-            assert station.wait(20) == 0
-    assert set(messages) == {b"READY=1\nWATCHDOG=1\nSTATUS=listening"}
-    Records("out").assert_whole()
-    assert Records("out").query("SELECT ended_by FROM clips") == [("end",)]
-
-
-@slow
-def test_the_unit_is_valid_and_is_installed_and_started(bittern, desk):
-    Path("my 100% $site.yaml").write_text(SITE)
-    text = bittern("install", "-c", "my 100% $site.yaml", "-o", "my data", "--print").stdout
-    assert text == unit_text("my 100% $site.yaml", Path("my data"), "root")
-    assert f'"{desk}/my 100%% $$site.yaml" "-o" "{desk}/my data"' in text
-    Path("fstab").write_text(f"LABEL=BITTERN {desk} exfat nofail")
-    text = unit_text("birds", Path("my data"), "root", Path("fstab"))
-    assert f'ExecStartPre=-+systemctl restart "{desk}"' in text
-    Path("systemctl").write_text('#!/bin/sh\necho "$@" >> asked\n')
-    Path("systemctl").chmod(0o755)
-    install(text, desk, "./systemctl")
-    assert (
-        Path("asked").read_text()
-        == "daemon-reload\nenable bittern.service\nrestart bittern.service\n"
-    )
-    analyze = need(shutil.which("systemd-analyze"), "systemd-analyze")
-    done = subprocess.run(
-        [analyze, "verify", "--recursive-errors=no", "./bittern.service"], capture_output=True
-    )
-    assert (done.returncode, done.stderr) == (0, b"")
 
 
 @slow
@@ -346,80 +255,3 @@ def test_a_card_is_read_in_whole_periods(monkeypatch, sound_card):
     with closing(Alsa(AudioInput(device="card", channels=2))()) as device:
         lengths = [len(reading.samples) for _ in range(20) if (reading := device.read())]
     assert np.median(lengths) > 2000
-
-
-def test_a_lost_terminal_does_not_stop_it(bittern):
-    command = [*bittern.argv, "run", "-c", "site.yaml", "-o", "out", "--for", "5s"]
-    with Path("/dev/full").open("w") as full:
-        subprocess.run(command, env=microphone(SONG.tobytes(), SITE), stderr=full, check=False)
-    assert Records("out").query("SELECT end_sample FROM effort") == [(5 * RATE_HZ,)]
-
-
-def assert_lost_under_5_s(records, sent_s, streams_before):
-    """Of the first stream after those that were there before."""
-    for table in ("clips", "detections"):
-        sql = f"SELECT max(end_sample) FROM {table} WHERE stream = {streams_before + 1}"
-        assert sent_s - (records.query(sql)[0][0] or 0) / RATE_HZ <= 5, table
-
-
-def restart(bittern, folder):
-    Path("mic.raw").write_bytes(SONG.tobytes())
-    bittern(
-        "run",
-        "-c",
-        "site.yaml",
-        "-o",
-        folder,
-        "--for",
-        "0.1s",
-        env=alsa_config(Path(), Path("mic.raw")),
-    )
-
-
-@contextmanager
-def at_a_random_moment(moments, folder, number):
-    """A running station and its pipe. Every third moment is late enough for a loss to show."""
-    Path("site.yaml").write_text(
-        SITE.replace("max_length", "format: flac, max_length") if number % 2 else SITE
-    )
-    with (
-        closing(PacedPipe(Path("pipe"), cycle(periods(SONG)))) as pipe,
-        running(alsa_config(Path(), Path("pipe")), folder) as station,
-    ):
-        time.sleep(moments.uniform(0.05, 2) if number % 3 else moments.uniform(6, 9))
-        yield station, pipe
-
-
-@slow
-def test_kills_at_random_moments(bittern):
-    moments, records, streams = random.Random(0), Records("out"), 0
-    for number in range(by_tier(0, 7, 100)):
-        with at_a_random_moment(moments, "out", number) as (station, pipe):
-            station.kill()
-        # Two times in three, it is killed again while it mends.
-        if number % 3 == 0:
-            streams = len(records.query("SELECT id FROM streams")) - 1
-            restart(bittern, "out")
-            records.assert_whole()
-            assert_lost_under_5_s(records, pipe.sent_s, streams)
-
-
-@slow
-def test_power_cuts_at_random_moments(bittern, mount):
-    """What a mounted image has not yet been given is what a card would have lost."""
-    with Path("card.img").open("wb") as image:
-        image.truncate(48 << 20)
-    subprocess.run(["mkfs.ext4", "-q", "card.img"], check=True)
-    moments, card = random.Random(1), mount("card", "-o", "loop,commit=600", "card.img")
-    for number in range(by_tier(0, 2, 20)):
-        with at_a_random_moment(moments, card / f"out{number}", 3 * number) as (station, pipe):
-            station.send_signal(signal.SIGSTOP)
-            sent_s = pipe.sent_s
-            shutil.copy("card.img", f"cut{number}.img")
-        folder = mount(f"cut{number}", "-o", "loop", f"cut{number}.img") / f"out{number}"
-        restart(bittern, folder)
-        Records(folder).assert_whole()
-        assert_lost_under_5_s(Records(folder), sent_s, 0)
-        subprocess.run(["umount", folder.parent], check=True)
-        Path(f"cut{number}.img").unlink()
-        shutil.rmtree(card / f"out{number}")

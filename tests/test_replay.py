@@ -16,6 +16,7 @@ from pathlib import Path
 import guano
 import numpy as np
 import pytest
+import scipy.signal
 import soundfile
 
 from bittern.outputs.log import write_log
@@ -419,3 +420,11 @@ def test_replay_imports_nothing_heavy(write_audio):
     packages = {line.rpartition("|")[2].strip().partition(".")[0] for line in imports.splitlines()}
     assert "soundfile" in packages
     assert not packages & {"scipy", "sklearn", "tensorflow", "keras"}
+
+
+def test_replay_warns_of_audio_that_was_resampled_upwards(bittern, write_audio):
+    Path("bats.yaml").write_text("detectors: {bats: {type: energy, band_hz: [20k, 120k]}}")
+    write_audio("up.wav", scipy.signal.resample_poly(scene(2, rate_hz=48_000), 16, 3), 256_000)
+    write_audio("true.wav", scene(2, (0, 2, 9000, 0.5), rate_hz=256_000), 256_000)
+    assert "as if resampled" in bittern("replay", "up.wav", "-c", "bats.yaml", "-o", "out").stderr
+    assert "Warning" not in bittern("replay", "true.wav", "-c", "bats.yaml", "-o", "out").stderr
