@@ -6,9 +6,11 @@ import time
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
+from unittest.mock import patch
 
 import soundfile
 
+from bittern.actions.dispatch import Reporter
 from bittern.config import Power
 from bittern.outputs.log import read_log
 from bittern.recorder import record
@@ -104,6 +106,14 @@ class Field(Records):
     def status(self):
         return read_status(self.folder, self.clock)
 
+    def await_problem(self, text):
+        """Holds simulated time still until a thread that lives in real time has met it."""
+        wait_for(lambda: text in " ".join([*self.actions.problems, *self._archive.problems]))
+
+    def _reporter(self, actions, archive):
+        self.actions, self._archive = actions, archive
+        return Reporter(actions, archive)
+
     def board(self, hear=None):
         def open_microphone():
             self.opened_at_s.append(self.clock.now_s)
@@ -128,7 +138,8 @@ class Field(Records):
 
         self.clock.uptime_s = uptime_s
         try:
-            record(setup, self.folder, self.board(hear), stop, self.said.append)
+            with patch("bittern.recorder.Reporter", self._reporter):
+                record(setup, self.folder, self.board(hear), stop, self.said.append)
         finally:
             del self.clock.uptime_s
             self._actions = []

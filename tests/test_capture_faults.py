@@ -225,6 +225,6 @@ def test_a_season_leaks_nothing(desk):
     second, last = daily[1], daily[-1]
     assert last.resident_mb < second.resident_mb + 5
     assert last.threads <= second.threads
-    assert last.open_files <= second.open_files + 2
-    assert last.children == second.children
+    assert last.open_files <= second.open_files + 4
+    assert max(day.children for day in daily) <= 1  # the camera
     assert (desk / "out/log.sqlite").stat().st_size < days * 200_000

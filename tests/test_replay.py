@@ -88,6 +88,7 @@ def test_a_file_becomes_rows_and_clips(replay, bittern, write_audio):
         ("common_name", "Common high"),
         ("scientific_name", "Sinus purus"),
         ("clock", ""),
+        ("event", clip.split("_")[-2]),
     ]
     assert clip.startswith("clips/2024-06-01/marsh-01_20240601_050006_high_")
     np.testing.assert_array_equal(

@@ -130,7 +130,7 @@ def test_no_slip_of_the_keys_escapes_as_another_error(place, deleted, typed):
     assert isinstance(outcome, Settings) or outcome.startswith("settings, line")
 
 
-@pytest.mark.parametrize("preset", ["birds", "song"])
+@pytest.mark.parametrize("preset", ["birds", "song", "primates"])
 def test_init_prints_a_file_that_means_what_the_preset_does(bittern, preset):
     Path("mine.yaml").write_text(bittern("init", preset).stdout)
     assert load_settings("mine.yaml")[0] == load_settings(preset)[0] != Settings()
@@ -143,3 +143,46 @@ def test_an_action_needs_no_options():
     )
     assert bare == empty
     assert bare.triggers[0].audio.before_s == 3
+
+
+RULE = """
+detectors: {calls: {type: energy}}
+links: {base: {type: mqtt, url: "mqtt://example.org"}}
+triggers:
+  - do: %s
+"""
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "[video: {}, gpio: {pin: 17}, command: {run: [flash]}, send: {to: base}]",
+        "{Video: , GPIO: 17, command: flash, send: base}",
+    ],
+)
+def test_an_action_may_be_written_short_or_long(typed):
+    short = "[video, gpio: 17, command: [flash], send: base]"
+    assert parse_settings(RULE % typed) == parse_settings(RULE % short)
+
+
+@pytest.mark.parametrize(
+    ("do", "message"),
+    [
+        ("[vidoe]", "did you mean 'video'"),
+        ("[mqtt]", "describe it under 'links'"),
+        ("[send: bse]", "did you mean 'base'"),
+        ("[video, video]", "one 'video' action"),
+        ("[gpio]", "needs 'pin'"),
+        ("[gpio: {pin: 17, pulse: 1s, hold: 1s}]", "not both"),
+        ("[gpio: 17, gpio: {pin: 17, active: low}]", "both high and low"),
+        ("[command: []]", "needs a program"),
+        ("[send: {to: base, confirmed: yes}]", "have a 'confirm'"),
+        ("[]\n    confirm: {source: brids}", "no detector or classifier 'brids'"),
+        ("[]\n    when: {during: dayligth}", "did you mean 'daylight'"),
+        ("[]\n    when: {during: daylight}", "latitude and longitude"),
+        ("[photo]\n    when: {source: schedule}", "only audio and video"),
+    ],
+)
+def test_a_mistake_in_a_trigger_is_named(do, message):
+    with pytest.raises(BitternError, match=f"line [56]: .*{message}"):
+        parse_settings(RULE % do)

@@ -42,12 +42,12 @@ def clips(events):
     pieces, done = {}, []
     for event in events:
         if isinstance(event, ClipStart):
-            assert event.rule not in pieces
-            pieces[event.rule] = []
+            assert event.track not in pieces
+            pieces[event.track] = []
         elif isinstance(event, ClipAudio):
-            pieces[event.rule].append(event.samples)
+            pieces[event.track].append(event.samples)
         elif isinstance(event, ClipEnd):
-            done.append((event, np.concatenate(pieces.pop(event.rule))))
+            done.append((event, np.concatenate(pieces.pop(event.track))))
     assert not pieces
     return done
 
@@ -181,7 +181,7 @@ def test_any_split_gives_the_same_events_and_clip_bytes(
         events = hear(settings, *before, Gap(lost, "overrun"), *after, rate_hz=rate_hz)
         for clip, audio in clips(events):
             np.testing.assert_array_equal(audio, stream[clip.start : clip.end])
-        return [(e.rule, e.samples.tobytes()) if isinstance(e, ClipAudio) else e for e in events]
+        return [(e.track, e.samples.tobytes()) if isinstance(e, ClipAudio) else e for e in events]
 
     whole = heard([])
     assert heard([*cuts, *range(cuts[0], cuts[0] + 20)]) == whole

@@ -10,10 +10,10 @@ import scipy.stats
 
 from bittern.errors import BitternError
 from bittern.events import AudioFormat, Detection
+from bittern.extras import require_extra
 from bittern.model import load_model
 from bittern.native import decibels, window_features
 from bittern_tools.classify import Scorer
-from bittern_tools.extras import require_extra
 from bittern_tools.labelled import Recording, read_labelled
 from bittern_tools.scores import auc_and_cmap, count_matches
 from bittern_tools.training.spectrograms import read_spectrogram

@@ -4,6 +4,7 @@ Time is a sample index, counted from the start of the stream with lost samples i
 A span is [start, end). Channels count from 1.
 """
 
+import hashlib
 from datetime import datetime, timedelta
 from typing import Literal, TypeAlias
 
@@ -17,6 +18,19 @@ Samples: TypeAlias = NDArray[np.int16 | np.int32 | np.float32]
 Encoding: TypeAlias = Literal["int16", "int24", "int32", "float32"]
 
 Voice: TypeAlias = tuple[str, int, str]  # source, channel and label
+
+# A rule's number, and whether this is the part of it that waits for confirmation.
+StageKey: TypeAlias = tuple[int, bool]
+
+Medium: TypeAlias = Literal["audio", "video", "photo"]
+Track: TypeAlias = tuple[int, Medium]  # a rule's number, and what it keeps
+
+
+def event_id(stream_key: str, voice: Voice, start: int) -> str:
+    """Names a call, in all that any rule makes of it."""
+    source, channel, label = voice
+    identity = f"{stream_key}\0{source}\0{channel}\0{label}\0{start}"
+    return hashlib.sha256(identity.encode()).hexdigest()[:12]
 
 
 def full_scale(samples: Samples) -> int:
@@ -128,6 +142,12 @@ class Vitals(Message, frozen=True):
     battery_v: float | None = None
     gps_bad_lines: int = 0
     problems: tuple[str, ...] = ()
+    origin_uptime_s: float = 0  # when sample 0 was captured, going by the latest block
+    unsent: int = 0  # messages
+
+    @property
+    def public_state(self) -> str:
+        return "resting" if self.state == "schedule" else self.state
 
 
 # These come out again as events, in their place among the others.
@@ -153,6 +173,11 @@ class Sound(Message, frozen=True):
         """Equal for the events of one call. A voice makes one call at a time."""
         return self.source, self.channel, self.label
 
+    @property
+    def moment(self) -> int:
+        """The sample that it tells of: where a new call starts, or how far an old one has got."""
+        return self.start if type(self) is Onset else self.end
+
 
 class Onset(Sound, frozen=True):
     """A call has begun."""
@@ -171,34 +196,86 @@ class Trigger(Message, frozen=True):
 
     rule: int
     sound: Onset | Progress
+    event: str
+    time: str | None  # local, in ISO 8601
+    trusted: bool  # the clock
+    confirmed_by: Onset | Progress | Detection | None = None
+
+    @property
+    def confirmed(self) -> bool:
+        return self.confirmed_by is not None
+
+    @property
+    def stage(self) -> StageKey:
+        return self.rule, self.confirmed
+
+    @property
+    def named(self) -> Sound:
+        """The sound that says best what was heard."""
+        return self.confirmed_by or self.sound
+
+
+class Calling(Message, frozen=True):
+    """Calls that match a rule have begun, or have all ended. Only for rules that hold a pin."""
+
+    stage: StageKey
+    on: bool
+
+
+class Watching(Message, frozen=True):
+    """Whether any rule has a use for the camera just now."""
+
+    on: bool
+
+
+class Acted(Message, frozen=True):
+    """What came of an action on the world."""
+
+    event: str
+    rule: int
+    place: int  # among the rule's actions, from 1
+    outcome: str
+    detail: str = ""
 
 
 class ClipStart(Message, frozen=True):
-    rule: int
+    """For a video, these events give its sound."""
+
+    track: Track
     start: int
     cause: Sound  # the first call in it
+    event: str  # of the firing that began the recording
 
 
 class ClipAudio(Message, frozen=True):
-    rule: int
+    track: Track
     samples: Samples
 
 
 class ClipEnd(Message, frozen=True):
-    rule: int
+    track: Track
     start: int
     end: int
     reason: str  # "quiet", "max_length", or the cause of a Gap or of the End
     labels: tuple[str, ...]  # that matched the rule, the best-scoring first
     score: float  # the best of those calls, or 0
 
+    @property
+    def rule(self) -> int:
+        return self.track[0]
+
+    @property
+    def medium(self) -> Medium:
+        return self.track[1]
+
 
 class ClipSaved(Message, frozen=True):
-    """From the audio output, once the file is whole on the card."""
+    """From an output, once the file is whole on the card."""
 
     clip: ClipEnd
-    path: str  # relative to the deployment's folder
+    path: str  # relative to the deployment's folder; empty for what a replay would have filmed
     size_bytes: int
+    event: str
 
 
 class Effort(Message, frozen=True):
@@ -220,6 +297,5 @@ class Tally(Message, frozen=True):
     missed: int  # of the audited ones, those that held a label
 
 
-Event: TypeAlias = (
-    Sound | Trigger | ClipStart | ClipAudio | ClipEnd | ClipSaved | Effort | Tally | Fact
-)
+_Clip: TypeAlias = ClipStart | ClipAudio | ClipEnd | ClipSaved
+Event: TypeAlias = Sound | Trigger | Calling | Watching | Acted | _Clip | Effort | Tally | Fact

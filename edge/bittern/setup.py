@@ -5,18 +5,17 @@ import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from bittern.config import (
     SCHEDULE,
-    Action,
     AudioAction,
     Classifier,
     Condition,
     Detector,
     EnergyDetector,
     Rule,
+    Selector,
     Settings,
 )
 from bittern.errors import AudioError, BitternError, suggest
@@ -30,29 +29,34 @@ _NARROWEST_BAND_HZ = 1
 
 def complete(settings: Settings) -> Settings:
     """What can be settled only once the command line has had its say."""
-    if any(window.follows_the_clock for window in settings.schedule) and not settings.station.zone:
-        raise BitternError("The schedule has times by the clock, so the station needs a timezone.")
+    by_the_clock = any(window.follows_the_clock for window in settings.windows.values())
+    if by_the_clock and not settings.station.zone:
+        raise BitternError("The settings have times by the clock, so the station needs a timezone.")
     if settings.schedule and settings.keeps_nothing:
         # A schedule alone can only mean plain recording.
-        keep_all = Rule(when=Condition(source=SCHEDULE), do=(Action(audio=AudioAction()),))
+        keep_all = Rule(when=Condition(source=SCHEDULE), do=(AudioAction(),))
         return replace(settings, triggers=(keep_all,))
     return settings
 
 
 class Setup:
-    def __init__(self, settings: Settings, models: Mapping[str, Model]) -> None:
-        """`models` has one for each classifier, by the classifier's name."""
+    def __init__(
+        self, settings: Settings, models: Mapping[str, Model], folder: Path = Path()
+    ) -> None:
+        """`models` has one for each classifier, by its name. Paths start from `folder`."""
+        self.folder = folder
         self.settings = settings = complete(settings)
         self.models = dict(models)
         for number, rule in enumerate(settings.triggers, start=1):
-            self._check_labels(number, rule.when)
+            for selector in rule.selectors.values():
+                self._check_labels(number, selector)
 
         # Where a model's file lies changes nothing, so it is known by its content.
         by_content = {
             name: replace(classifier, model=models[name].sha256)
             for name, classifier in settings.classifiers.items()
         }
-        described = msgspec.json.encode(replace(settings, classifiers=by_content))
+        described = replace(settings, classifiers=by_content).described().encode()
         self.fingerprint = hashlib.sha256(described).hexdigest()[:12]
 
     @classmethod
@@ -60,7 +64,8 @@ class Setup:
         """Loads the settings' models from `folder`, or else `model` in their place."""
         classifiers = settings.classifiers
         if model is None:
-            return cls(settings, {n: load_model(c.model, folder) for n, c in classifiers.items()})
+            models = {name: load_model(each.model, folder) for name, each in classifiers.items()}
+            return cls(settings, models, folder)
         if len(classifiers) > 1:
             raise BitternError("--model cannot tell which of the settings' classifiers to replace.")
         loaded = load_model(model)
@@ -68,9 +73,9 @@ class Setup:
         if name in settings.detectors:
             name += "_model"
         classifier = replace(classifiers.get(name, Classifier(model=model)), model=model)
-        return cls(replace(settings, classifiers={name: classifier}), {name: loaded})
+        return cls(replace(settings, classifiers={name: classifier}), {name: loaded}, folder)
 
-    def _check_labels(self, number: int, when: Condition) -> None:
+    def _check_labels(self, number: int, when: Selector) -> None:
         known = [
             label
             for name, model in self.models.items()
@@ -88,7 +93,7 @@ class Setup:
             if species:
                 advice = f"write [{', '.join(species)}]."
             raise BitternError(
-                f"Trigger {number} waits for '{wanted}', which is not among the labels that "
+                f"Trigger {number} names '{wanted}', which is not among the labels that "
                 f"`bittern card` lists; {advice}"
             )
 
@@ -108,7 +113,7 @@ class Setup:
                     "species from elsewhere: train a model on local clips with `bittern train`."
                 )
 
-    def listener(self, audio: AudioFormat) -> Listener:
+    def listener(self, audio: AudioFormat, with_models: bool = True) -> Listener:
         channel = self.settings.audio.analyse_channel
         if channel is not None and channel > audio.channels:
             raise AudioError(f"the settings analyse channel {channel}, but it has {audio.channels}")
@@ -118,15 +123,18 @@ class Setup:
             if (plan := self._plan_detector(name, detector, audio.rate_hz))
         ]
         gates = {plan.name: place for place, plan in enumerate(detectors)}
-        classifiers = [self._plan_classifier(name, gates) for name in self.settings.classifiers]
+        classifiers = [
+            self._plan_classifier(name, gates) for name in self.settings.classifiers if with_models
+        ]
         return Listener(audio, channel, detectors, classifiers)
 
     def _score_conditions(self, source: str) -> list[tuple[tuple[str, ...], float]]:
         """The labels and least score of each rule that looks at this source's scores."""
         return [
-            (rule.when.labels, rule.when.min_score)
+            (selector.labels, selector.min_score)
             for rule in self.settings.triggers
-            if rule.when.min_score is not None and rule.when.source in (None, source)
+            for selector in rule.selectors.values()
+            if selector.min_score is not None and selector.source in (None, source)
         ]
 
     def _plan_detector(self, name: str, detector: Detector, rate_hz: int) -> DetectorPlan | None:

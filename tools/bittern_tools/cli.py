@@ -20,6 +20,7 @@ from bittern_tools.options import (
     USER_MISTAKE,
     audio_argument,
     config_option,
+    csv_option,
     folder_argument,
     output_option,
 )
@@ -49,7 +50,7 @@ def demo(output: Path) -> None:
 @bittern.command()
 @click.argument("preset", default="birds")
 def init(preset: str) -> None:
-    """Print a commented settings file to start from. PRESET is birds (the default) or song."""
+    """Print a commented settings file to start from. PRESET is birds, song or primates."""
     from bittern.config import preset_text
 
     click.echo(preset_text(preset), nl=False)
@@ -91,18 +92,21 @@ def replay(
     if timezone:
         settings = with_timezone(settings, timezone)
     began = time.perf_counter()
-    summary = replay_files(audio, Setup.load(settings, folder, model), output, jobs)
+    setup = Setup.load(settings, folder, model)
+    summary = replay_files(audio, setup, output, jobs)
     console.note(f"Took {console.duration(time.perf_counter() - began)}.")
     summary.show(output)
+    if any(rule.daily_cap or set(rule.do) - {rule.audio} for rule in settings.triggers):
+        from bittern_tools.actions import show_rehearsal
+
+        show_rehearsal(output, setup.fingerprint)
     if summary.failed:
         sys.exit(SOMETHING_FAILED)
 
 
 @bittern.command()
 @folder_argument
-@click.option(
-    "--format", type=click.Choice(["csv"], case_sensitive=False), default="csv", expose_value=False
-)
+@csv_option
 @click.option(
     "--all",
     "every_setup",
@@ -114,6 +118,17 @@ def detections(folder: Path, every_setup: bool) -> None:
     from bittern_tools.detections import write_detections
 
     write_detections(folder, every_setup)
+
+
+@bittern.command()
+@folder_argument
+@csv_option
+@click.option("--by-day", is_flag=True, help="Print totals for each day, trigger and action.")
+def actions(folder: Path, by_day: bool) -> None:
+    """Print every action that fired, or in a replay would have, as CSV."""
+    from bittern_tools.actions import write_actions
+
+    write_actions(folder, by_day)
 
 
 @bittern.command()
@@ -205,12 +220,16 @@ def benchmark(data: Path | None, birdnet: Path | None, quick: bool) -> None:
     DATA holds birds/test and finch, as docs/performance.md describes. Without it, the live station
     is measured, through ALSA and over a simulated month.
     """
+    from bittern_tools.benchmark.filming import report_filming
+    from bittern_tools.benchmark.latency import report_latency
     from bittern_tools.benchmark.live import report_live
     from bittern_tools.benchmark.report import run_benchmarks
 
     if data:
         run_benchmarks(data, birdnet, quick)
     else:
+        report_latency(quick)
+        report_filming(quick)
         report_live(quick)
 
 

@@ -21,7 +21,7 @@ from bittern_tools.replay.batch import replay_files
 
 Wave: TypeAlias = NDArray[np.float64]
 
-_RATE_HZ = 44_100
+RATE_HZ = 44_100
 _LENGTH_S = 50
 _FILE_NAME = "synthetic_20240501_053000.wav"
 _STATION = Station(name="demo", latitude=43.6, longitude=5.6, timezone="Europe/Paris")
@@ -29,13 +29,13 @@ _STATION = Station(name="demo", latitude=43.6, longitude=5.6, timezone="Europe/P
 
 def _note(length_s: float, *path_hz: float, then_s: float = 0) -> Wave:
     """A whistle that glides through these pitches, and then a rest."""
-    share = np.linspace(0, 1, round(length_s * _RATE_HZ))
+    share = np.linspace(0, 1, round(length_s * RATE_HZ))
     pitch_hz = np.interp(share, np.linspace(0, 1, len(path_hz)), path_hz)
-    whistle = np.sin(np.pi * share) * np.sin(2 * np.pi * np.cumsum(pitch_hz) / _RATE_HZ)
-    return np.pad(whistle, (0, round(then_s * _RATE_HZ)))
+    whistle = np.sin(np.pi * share) * np.sin(2 * np.pi * np.cumsum(pitch_hz) / RATE_HZ)
+    return np.pad(whistle, (0, round(then_s * RATE_HZ)))
 
 
-def _two_note_song() -> Wave:
+def two_note_song() -> Wave:
     phrase = np.r_[_note(0.1, 3850, 3750), _note(0.11, 7400, 5900, 5400, then_s=0.07)]
     return np.tile(phrase, 9)
 
@@ -61,30 +61,30 @@ class _Act(NamedTuple):
 
 
 _ACTS = [
-    _Act(4, "a two-note song", _two_note_song),
+    _Act(4, "a two-note song", two_note_song),
     _Act(16, "falling notes", _falling_notes),
     _Act(28, "sharp zips", _sharp_zips),
     _Act(40, "long mews", _long_mews),
 ]
 
 
-def make_scene(rate_hz: int = _RATE_HZ) -> NDArray[np.float32]:
+def make_scene(rate_hz: int = RATE_HZ) -> NDArray[np.float32]:
     """The calls, with a woodland's echo, over wind and hiss."""
-    random, length = np.random.default_rng(0), _LENGTH_S * _RATE_HZ
+    random, length = np.random.default_rng(0), _LENGTH_S * RATE_HZ
     calls = np.zeros(length)
     for act in _ACTS:
         wave = act.make()
-        calls[round(act.start_s * _RATE_HZ) :][: len(wave)] = 0.008 * wave
-    echo = 0.008 * random.normal(size=_RATE_HZ) * np.exp(-18 * np.linspace(0, 1, _RATE_HZ))
+        calls[round(act.start_s * RATE_HZ) :][: len(wave)] = 0.008 * wave
+    echo = 0.008 * random.normal(size=RATE_HZ) * np.exp(-18 * np.linspace(0, 1, RATE_HZ))
     echo[0] = 1
-    hz = np.fft.rfftfreq(length, 1 / _RATE_HZ)
+    hz = np.fft.rfftfreq(length, 1 / RATE_HZ)
     wind = np.fft.rfft(random.normal(0, 0.002, length)) * (1 + 600 / (hz + 100))
     scene = np.fft.irfft(np.fft.rfft(calls) * np.fft.rfft(echo, length) + wind)
-    return resample(scene, _RATE_HZ, rate_hz)
+    return resample(scene, RATE_HZ, rate_hz)
 
 
 def _write_scene(path: Path) -> None:
-    file = WavFile(path, AudioFormat(_RATE_HZ, 1), {})
+    file = WavFile(path, AudioFormat(RATE_HZ, 1), {})
     file.write(make_scene())
     file.finish({"Note": "Synthesised by bittern demo. No animal was recorded."})
 
@@ -109,7 +109,7 @@ def run_demo(folder: Path) -> None:
     say(f"\nThe detector found {count(len(starts_s), 'call')}:")
     table = []
     for act in _ACTS:
-        end_s = act.start_s + len(act.make()) / _RATE_HZ
+        end_s = act.start_s + len(act.make()) / RATE_HZ
         found = int(((starts_s > act.start_s - 0.1) & (starts_s < end_s)).sum())
         table.append((f"{act.start_s:4.1f}-{end_s:4.1f} s", act.description, found))
     write_table([*table, ("", "the background", len(starts_s) - sum(row[2] for row in table))])

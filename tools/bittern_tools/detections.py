@@ -10,6 +10,7 @@ import msgspec
 
 from bittern.card import Card
 from bittern.config import parse_zone
+from bittern.events import event_id
 from bittern.outputs.log import read_log
 from bittern_tools.console import cell, write_csv
 from bittern_tools.times import StreamClock
@@ -34,11 +35,12 @@ class Row(NamedTuple):
     common_name: str
     scientific_name: str
     clock: str
+    event: str
     settings: str
 
 
 _STREAMS = """
-    SELECT streams.id, file, sample_rate_hz, setup, station, timezone
+    SELECT streams.id, key, file, sample_rate_hz, setup, station, timezone
     FROM streams JOIN runs ON run = runs.id JOIN setups ON setup = fingerprint
     WHERE ? OR NOT superseded ORDER BY file, streams.id
 """
@@ -46,11 +48,11 @@ _STREAMS = """
 # that holds any of it.
 _DETECTIONS = """
     SELECT start_sample, end_sample, channel, low_hz, high_hz, source, label, score, coalesce(
-        (SELECT path FROM clips WHERE stream = :stream AND NOT deleted
+        (SELECT path FROM clips WHERE stream = :stream AND NOT deleted AND medium = 'audio'
             AND start_sample <= d.start_sample
             AND end_sample BETWEEN d.start_sample + 1 AND d.start_sample + :longest
             ORDER BY end_sample DESC LIMIT 1),
-        (SELECT path FROM clips WHERE stream = :stream AND NOT deleted
+        (SELECT path FROM clips WHERE stream = :stream AND NOT deleted AND medium = 'audio'
             AND start_sample < d.end_sample
             AND end_sample BETWEEN d.start_sample + 1 AND d.end_sample + :longest
             ORDER BY end_sample LIMIT 1),
@@ -71,7 +73,9 @@ def read_detections(log: sqlite3.Connection, every_setup: bool = False) -> Itera
             for label in msgspec.json.decode(card, type=Card).labels
         }
 
-    for stream, file, rate_hz, setup, station, timezone in log.execute(_STREAMS, [every_setup]):
+    for stream, key, file, rate_hz, setup, station, timezone in log.execute(
+        _STREAMS, [every_setup]
+    ):
         clock = StreamClock(log, stream, parse_zone(timezone) if timezone else None)
         (longest,) = log.execute(
             "SELECT max(end_sample - start_sample) FROM clips WHERE stream = ?", [stream]
@@ -98,6 +102,7 @@ def read_detections(log: sqlite3.Connection, every_setup: bool = False) -> Itera
                 common,
                 scientific,
                 quality,
+                event_id(key, (source, channel, label), start),
                 setup,
             )
 

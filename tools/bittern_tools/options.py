@@ -19,6 +19,9 @@ folder_argument = click.argument("folder", type=PATH, metavar="DIR")
 config_option = click.option(
     "-c", "--config", default="birds", show_default=True, help="A settings file or a preset."
 )
+csv_option = click.option(
+    "--format", type=click.Choice(["csv"], case_sensitive=False), default="csv", expose_value=False
+)
 output_option = click.option(
     "-o",
     "--output",

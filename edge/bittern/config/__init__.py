@@ -1,17 +1,25 @@
 """Settings: what they may say, and how they are read."""
 
-from bittern.config.field import AudioInput, Battery, Clock, Power, Storage, Window
-from bittern.config.reader import load_settings, parse_settings, preset_text, with_timezone
-from bittern.config.schema import (
-    SCHEDULE,
+from bittern.config.actions import (
     Action,
     AudioAction,
+    CommandAction,
+    GpioAction,
+    PhotoAction,
+    SendAction,
+    Signal,
+    VideoAction,
+)
+from bittern.config.field import AudioInput, Battery, Clock, Power, Storage, Window
+from bittern.config.links import Camera, Link, LorawanLink, MqttLink, SerialLink, WebhookLink
+from bittern.config.reader import load_settings, parse_settings, preset_text, with_timezone
+from bittern.config.rules import Condition, Rule, Selector, Witness
+from bittern.config.schema import (
+    SCHEDULE,
     Classifier,
-    Condition,
     Detector,
     EnergyDetector,
     HilbertDetector,
-    Rule,
     Settings,
     Station,
 )
@@ -23,19 +31,33 @@ __all__ = [
     "AudioAction",
     "AudioInput",
     "Battery",
+    "Camera",
     "Classifier",
     "Clock",
+    "CommandAction",
     "Condition",
     "Detector",
     "EnergyDetector",
+    "GpioAction",
     "HilbertDetector",
+    "Link",
+    "LorawanLink",
+    "MqttLink",
+    "PhotoAction",
     "Power",
     "Rule",
+    "Selector",
+    "SendAction",
+    "SerialLink",
     "Settings",
+    "Signal",
     "Station",
     "Storage",
     "TimeOfDay",
+    "VideoAction",
+    "WebhookLink",
     "Window",
+    "Witness",
     "load_settings",
     "parse_settings",
     "parse_zone",

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import field
 
-from bittern.config.section import Channel, Problem, Section
+from bittern.config.section import Baud, Channel, Problem, Section, Switch
 from bittern.config.values import (
     BYTES,
     HERTZ,
@@ -17,7 +17,6 @@ from bittern.config.values import (
     calendar_date,
     device_name,
     time_of_day,
-    yes_or_no,
 )
 
 Date = Annotated[date, calendar_date]
@@ -34,6 +33,10 @@ class AudioInput(Section, frozen=True, kw_only=True):
     bits: Literal[16, 24, 32] | None = None
     gain_percent: Annotated[float, Number(0, 100, {"": 1, "%": 1})] | None = None
     analyse_channel: Channel | None = None
+
+
+#: Windows that can be written as one word.
+NAMED_WINDOWS = {"daylight": ("dawn", "dusk"), "night": ("dusk", "dawn")}
 
 
 class Window(Section, frozen=True, kw_only=True):
@@ -74,7 +77,7 @@ class Window(Section, frozen=True, kw_only=True):
 
 class Clock(Section, frozen=True, kw_only=True):
     gps: str | None = None
-    gps_baud: Annotated[int, Number(300, 1e6, whole=True)] = 9600
+    gps_baud: Baud = 9600
     trust: Literal["auto", "always"] = "auto"
 
 
@@ -99,7 +102,7 @@ class Battery(Section, frozen=True, kw_only=True):
 
 
 class Power(Section, frozen=True, kw_only=True):
-    halt: Annotated[bool, yes_or_no] = False
+    halt: Switch = False
     grace_s: Annotated[float, Number(60, 86400, SECONDS)] = field(default=300, name="grace")
     wake_early_s: UpToADay = field(default=90, name="wake_early")
     shortest_halt_s: Annotated[float, Number(120, 43200, SECONDS)] = field(

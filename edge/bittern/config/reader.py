@@ -15,7 +15,11 @@ import yaml
 from msgspec.structs import FieldInfo, fields, replace
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
+from bittern.config.actions import Action
+from bittern.config.field import NAMED_WINDOWS, Window
+from bittern.config.links import Link
 from bittern.config.schema import SETTINGS_VERSION, Settings
+from bittern.config.secret import Secret
 from bittern.config.section import Section
 from bittern.config.values import zone_name
 from bittern.errors import BitternError, suggest
@@ -23,6 +27,7 @@ from bittern.errors import BitternError, suggest
 LARGEST_FILE_BYTES = 256 * 1024
 MOST_ENTRIES = 64  # detectors, classifiers, triggers or actions
 MOST_LABELS = 10_000
+_NULL = "tag:yaml.org,2002:null"
 
 
 class _MistakeError(Exception):
@@ -105,7 +110,7 @@ def _check_version(root: Node) -> None:
 
 
 def _is_blank(node: Node) -> bool:
-    return node.tag.endswith(":null")
+    return node.tag == _NULL
 
 
 def _fold(key: str) -> str:
@@ -133,6 +138,8 @@ def _read(node: Node, kind: Any, key: str) -> Any:
     if origin is dict:
         entries = _entries(node, key, most=MOST_ENTRIES)
         return {name: _read(value, arguments[1], name) for name, (_, value) in entries.items()}
+    if kind == tuple[Action, ...]:
+        return _read_actions(node, key)
     if origin is tuple:
         return _read_list(node, arguments, key)
     if isinstance(kind, type) and issubclass(kind, Section):
@@ -154,7 +161,8 @@ def _read_value(node: Node, kind: Any, key: str) -> Any:
     try:
         return get_args(kind)[1](text) if get_origin(kind) is Annotated else text
     except ValueError as error:
-        raise _MistakeError(node, f"'{key}: {text}' {error}") from None
+        shown = key if get_args(kind)[0] is Secret else f"{key}: {text}"
+        raise _MistakeError(node, f"'{shown}' {error}") from None
 
 
 def _read_list(node: Node, kinds: tuple[Any, ...], key: str) -> tuple[Any, ...]:
@@ -173,8 +181,6 @@ def _entries(node: Node, key: str, most: int = MOST_ENTRIES) -> dict[str, tuple[
     """Each name under `key`, with its own node and its value's."""
     if _is_blank(node):
         return {}
-    if key == "do" and isinstance(node, ScalarNode):  # An action with no options.
-        return {node.value: (node, ScalarNode("tag:yaml.org,2002:null", ""))}
     if not isinstance(node, MappingNode):
         raise _MistakeError(node, f"{_quote(key)} must hold lines of the form 'key: value'.")
     if len(node.value) > most:
@@ -203,13 +209,47 @@ def _read_typed_section(node: Node, kinds: list[type[Section]], key: str) -> Sec
     raise _MistakeError(node, f"'{key}' needs a 'type'; choose from {', '.join(by_type)}.")
 
 
+def _read_actions(node: Node, key: str) -> tuple[Section, ...]:
+    """Each is a name, with or without options."""
+    kinds = {str(kind.__struct_config__.tag): kind for kind in get_args(Action)}
+    actions = []
+    for item in node.value if isinstance(node, SequenceNode) else [node]:
+        if isinstance(item, ScalarNode):
+            item = _mapping(item, ScalarNode(_NULL, "", item.start_mark))
+        for name, (name_node, options) in _entries(item, key).items():
+            if _fold(name) not in kinds:
+                advice = suggest(name, kinds)
+                if _fold(name) in (kind.__struct_config__.tag for kind in get_args(Link)):
+                    advice = "describe it under 'links', and write 'send:' and its name here."
+                raise _MistakeError(name_node, f"'{name}' is not an action; {advice}")
+            actions.append(_read_section(options, kinds[_fold(name)], name))
+        if len(actions) > MOST_ENTRIES:
+            raise _MistakeError(node, f"'{key}' has more than the limit of {MOST_ENTRIES} entries.")
+    return tuple(actions)
+
+
+def _mapping(name: Node, value: Node) -> Node:
+    return MappingNode("", [(name, value)], value.start_mark)
+
+
+def _written_out(node: Node, kind: type[Section]) -> Node:
+    """A section that was given as a bare value."""
+    if isinstance(node, MappingNode) or _is_blank(node):
+        return node
+    if kind is Window and isinstance(node, ScalarNode):
+        start, end = NAMED_WINDOWS[_read_value(node, Literal[tuple(NAMED_WINDOWS)], "a window")]
+        times = [[ScalarNode("", word) for word in pair] for pair in [("from", start), ("to", end)]]
+        return MappingNode("", times, node.start_mark)
+    return _mapping(ScalarNode("", kind.shorthand), node) if kind.shorthand else node
+
+
 @cache
 def _fields(kind: type[Section]) -> dict[str, FieldInfo]:
     return {field.encode_name: field for field in fields(kind)}
 
 
 def _read_section(node: Node, kind: type[Section], key: str) -> Section:
-    known, values = _fields(kind), {}
+    node, known, values = _written_out(node, kind), _fields(kind), {}
     for name, (name_node, value) in _entries(node, key).items():
         if _fold(name) == kind.__struct_config__.tag_field:
             continue

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from datetime import tzinfo
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, TypeAlias
 
-from msgspec import field
+from msgspec import field, json
 
+from bittern.config.actions import AudioAction, GpioAction, SendAction, VideoAction
 from bittern.config.field import AudioInput, Clock, Power, Storage, Window
-from bittern.config.section import Decibels, Frequency, Period, Problem, Section, Share, Wait
+from bittern.config.links import Camera, Link
+from bittern.config.rules import Condition, Rule, Selector
+from bittern.config.section import Decibels, Frequency, Problem, Section, Share, Wait
 from bittern.config.values import (
     DECIBELS,
     HERTZ,
@@ -106,48 +109,6 @@ class Classifier(_Source, frozen=True, kw_only=True):
     gate_audit: Share = 0.02
 
 
-class Condition(Section, frozen=True, kw_only=True):
-    source: str | None = None
-    labels: tuple[str, ...] = field(default=(), name="label")
-    min_score: Annotated[float, Number(0, 200, DECIBELS)] | None = None
-    count: Annotated[int, Number(1, 1000, whole=True)] = 1
-    within_s: Period | None = field(default=None, name="within")
-
-    def problems(self) -> Iterator[Problem]:
-        if self.count > 1 and self.within_s is None:
-            yield ("count",), "'count' needs a time to count in, such as 'within: 10s'."
-
-
-class AudioAction(Section, frozen=True, kw_only=True):
-    before_s: Annotated[float, Number(0, 120, SECONDS)] = field(default=3, name="before")
-    after_s: Annotated[float, Number(0, 86400, SECONDS)] = field(default=3, name="after")
-    max_length_s: Annotated[float, Number(1, 3600, SECONDS)] = field(default=60, name="max_length")
-    format: Literal["wav", "flac"] = "wav"
-    bits: Literal[16, 24] | None = None
-
-
-class Action(Section, frozen=True, kw_only=True):
-    audio: AudioAction
-
-
-class Rule(Section, frozen=True, kw_only=True):
-    when: Condition = Condition()
-    cooldown_s: Period = field(default=0, name="cooldown")
-    do: tuple[Action, ...] = ()
-
-    @property
-    def audio(self) -> AudioAction | None:
-        return self.do[0].audio if self.do else None
-
-    @property
-    def has_memory(self) -> bool:
-        return self.cooldown_s > 0 or self.when.count > 1
-
-    def problems(self) -> Iterator[Problem]:
-        if len(self.do) > 1:
-            yield ("do", 1), "a trigger takes one 'audio' action."
-
-
 class Settings(Section, frozen=True, kw_only=True):
     version: Annotated[int, Number(1, 1e6, whole=True)] = SETTINGS_VERSION
     station: Station = Station()
@@ -156,6 +117,8 @@ class Settings(Section, frozen=True, kw_only=True):
     detectors: dict[str, Detector] = field(default_factory=dict)
     classifiers: dict[str, Classifier] = field(default_factory=dict)
     triggers: tuple[Rule, ...] = ()
+    camera: Camera = Camera()
+    links: dict[str, Link] = field(default_factory=dict)
     clock: Clock = Clock()
     storage: Storage = Storage()
     power: Power = Power()
@@ -164,13 +127,32 @@ class Settings(Section, frozen=True, kw_only=True):
     def keeps_nothing(self) -> bool:
         return not (self.detectors or self.classifiers or self.triggers)
 
+    @property
+    def uses_camera(self) -> bool:
+        return any(rule.uses_camera for rule in self.triggers)
+
+    @property
+    def windows(self) -> dict[tuple[str | int, ...], Window]:
+        """Those of the schedule and of the triggers, by the keys that lead to each."""
+        return {("schedule", place): window for place, window in enumerate(self.schedule)} | {
+            ("triggers", number, "when", "during", place): window
+            for number, rule in enumerate(self.triggers)
+            for place, window in enumerate(rule.when.during)
+        }
+
+    def sources(self, selector: Selector) -> list[str]:
+        """The detectors and classifiers whose sounds it could choose."""
+        names = [*(() if selector.labels else self.detectors), *self.classifiers]
+        return [name for name in names if selector.source in (None, name)]
+
+    def described(self) -> str:
+        """As JSON, with every default filled in, and no secret."""
+        return json.encode(self, enc_hook=repr).decode()
+
     def problems(self) -> Iterator[Problem]:
-        for place, window in enumerate(self.schedule):
+        for keys, window in self.windows.items():
             if window.follows_the_sun and not (self.station.position or self.clock.gps):
-                yield (
-                    ("schedule", place),
-                    "the sun's times need the station's latitude and longitude.",
-                )
+                yield keys, "the sun's times need the station's latitude and longitude."
         if self.power.halt and not (self.schedule or self.power.battery):
             yield ("power", "halt"), "'halt' needs a schedule or a battery, to know when to."
         for section in ("detectors", "classifiers"):
@@ -186,15 +168,37 @@ class Settings(Section, frozen=True, kw_only=True):
                     f"there is no detector '{classifier.gate}'; {advice}",
                 )
         for place, rule in enumerate(self.triggers):
-            for key, problem in self._condition_problems(rule.when):
-                yield ("triggers", place, "when", key), problem
+            for keys, problem in self._rule_problems(rule):
+                yield ("triggers", place, *keys), problem
 
-    def _condition_problems(self, when: Condition) -> Iterator[tuple[str, str]]:
-        sources = [*self.detectors, *self.classifiers, SCHEDULE]
-        if when.source == SCHEDULE and when != Condition(source=SCHEDULE):
-            yield "source", f"'source: {SCHEDULE}' keeps everything, and takes no other condition."
+    def _rule_problems(self, rule: Rule) -> Iterator[Problem]:
+        if rule.when.source == SCHEDULE:
+            if rule.when != Condition(source=SCHEDULE) or rule.confirm or rule.daily_cap:
+                yield (
+                    ("when", "source"),
+                    f"'source: {SCHEDULE}' keeps everything, and takes no other condition.",
+                )
+            if not all(isinstance(action, AudioAction | VideoAction) for action in rule.do):
+                yield ("do",), f"'source: {SCHEDULE}' can keep only audio and video."
+            return
+        for keys, selector in rule.selectors.items():
+            for key, problem in self._selector_problems(selector):
+                yield (*keys, key), problem
+        for action in rule.do:
+            if isinstance(action, SendAction) and action.to not in self.links:
+                advice = suggest(action.to, self.links)
+                yield ("do",), f"there is no '{action.to}' under 'links'; {advice}"
+            if isinstance(action, GpioAction) and len(self._active_levels(action.pin)) > 1:
+                yield ("do",), f"pin {action.pin} cannot be active both high and low."
+
+    def _active_levels(self, pin: int) -> set[str]:
+        actions = (action for rule in self.triggers for action in rule.do)
+        return {a.active for a in actions if isinstance(a, GpioAction) and a.pin == pin}
+
+    def _selector_problems(self, when: Selector) -> Iterator[tuple[str, str]]:
+        sources = [*self.detectors, *self.classifiers]
         if when.source is not None and when.source not in sources:
-            advice = suggest(when.source, sources)
+            advice = suggest(when.source, [*sources, SCHEDULE])
             yield "source", f"there is no detector or classifier '{when.source}'; {advice}"
         if when.source in self.detectors and when.labels:
             yield "label", f"'{when.source}' is a detector, and only classifiers give labels."

@@ -5,11 +5,11 @@ suffix where the user writes the unit: `before_s` is `before: 3s`.
 """
 
 from collections.abc import Iterator
-from typing import Annotated, TypeAlias
+from typing import Annotated, ClassVar, TypeAlias
 
 from msgspec import Struct
 
-from bittern.config.values import DECIBELS, HERTZ, SECONDS, SHARE, Number
+from bittern.config.values import DECIBELS, HERTZ, SECONDS, SHARE, Number, yes_or_no
 
 # The keys that lead from a section to a mistake, and a sentence about it.
 Problem: TypeAlias = tuple[tuple[str | int, ...], str]
@@ -18,11 +18,16 @@ Frequency = Annotated[float, Number(0, 1e6, HERTZ)]
 Decibels = Annotated[float, Number(0, 200, DECIBELS)]
 Share = Annotated[float, Number(0, 1, SHARE)]
 Channel = Annotated[int, Number(1, 32, whole=True)]
+Baud = Annotated[int, Number(300, 1e6, whole=True)]
+Switch = Annotated[bool, yes_or_no]
 Wait = Annotated[float, Number(0, 60, SECONDS)]
 Period = Annotated[float, Number(0, 366 * 86400, SECONDS)]
 
 
 class Section(Struct, frozen=True, kw_only=True):
+    #: The key that a bare value stands for: `send: base` is `send: {to: base}`.
+    shorthand: ClassVar[str | None] = None
+
     def problems(self) -> Iterator[Problem]:
         """Mistakes that no single value shows."""
         return iter(())

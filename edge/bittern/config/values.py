@@ -55,6 +55,8 @@ class Number:
                 raise ValueError("is not a time with a unit, such as 200ms, 5s, 10min or 1h.")
             if self.units is BYTES:
                 raise ValueError("is not a size with a unit, such as 500MB or 2GB.")
+            if "" not in self.units:
+                raise ValueError(f"is not a number with {' or '.join(self.units)} after it.")
             raise ValueError("is not a number.")
         value *= scale
         if not self.low <= value <= self.high:

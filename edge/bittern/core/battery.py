@@ -2,6 +2,8 @@
 
 from bittern.config import Battery
 
+LOW_BATTERY = "low_battery"
+
 _LOW_FOR_S = 30  # A voltage dips for a moment under load.
 # After this long with no reading it is taken for good: a failed sensor must not end a season.
 _SENSOR_PATIENCE_S = 600

@@ -1,4 +1,4 @@
-"""Decides which audio one rule keeps.
+"""Decides which audio one rule keeps, as a clip or as the sound of a video.
 
 A recording runs from `before` ahead of the call that fired the rule until `after` past the last
 matching call. It is cut into clips only at the maximum length and at gaps. Sounds are reported up
@@ -11,7 +11,7 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from bittern.config import AudioAction
+from bittern.config import AudioAction, VideoAction
 from bittern.core.ring import Ring
 from bittern.events import (
     AudioFormat,
@@ -21,6 +21,7 @@ from bittern.events import (
     Detection,
     Event,
     Sound,
+    Track,
     Voice,
 )
 
@@ -32,6 +33,7 @@ class _Recording(Struct):
     start: int
     until: int  # for the calls that have ended
     cause: Sound
+    event: str
     ongoing: dict[Voice, Sound] = {}
     ended: list[Sound] = []
 
@@ -47,9 +49,14 @@ class _Recording(Struct):
 
 class ClipCutter:
     def __init__(
-        self, rule: int, action: AudioAction, audio: AudioFormat, lag: int, ring: Ring
+        self,
+        track: Track,
+        action: AudioAction | VideoAction,
+        audio: AudioFormat,
+        lag: int,
+        ring: Ring,
     ) -> None:
-        self._rule, self._lag, self._ring = rule, lag, ring
+        self._track, self._lag, self._ring = track, lag, ring
         self._before, self._after = audio.samples(action.before_s), audio.samples(action.after_s)
         self._max_length = min(
             audio.samples(action.max_length_s), _MOST_SAMPLES_IN_A_CLIP // audio.channels
@@ -62,9 +69,13 @@ class ClipCutter:
         self._written_until = 0
         self._clip_start: int | None = None
 
-    def observe(self, sound: Sound, fired: bool) -> None:
-        """Takes every sound that matches. One that does not fire can still prolong a recording."""
-        recordings = self._recordings
+    @property
+    def is_recording(self) -> bool:
+        return bool(self._recordings)
+
+    def observe(self, sound: Sound, event: str | None) -> None:
+        """Takes every sound that matches. With no event it did not fire, and can only prolong."""
+        recordings, fired = self._recordings, event is not None
         if isinstance(sound, Detection):
             if recordings and sound.voice in recordings[-1].ongoing:
                 del recordings[-1].ongoing[sound.voice]
@@ -74,7 +85,7 @@ class ClipCutter:
 
         # A long call may meet the rule only when its start has left the ring.
         start = max(sound.start, sound.known_at - self._lag) - (self._before if fired else 0)
-        joined = _Recording(start, sound.end, sound, {sound.voice: sound})
+        joined = _Recording(start, sound.end, sound, event or "", {sound.voice: sound})
         wanted = fired
         while recordings and (recordings[-1].ongoing or recordings[-1].until >= start):
             recordings[-1].absorb(joined)
@@ -108,18 +119,19 @@ class ClipCutter:
             if self._clip_start is None:
                 self._clip_start = start
                 calls = recording.calls_since(start)
-                cause = min(calls, key=attrgetter("start"), default=recording.cause)
-                events.append(ClipStart(self._rule, start, cause))
+                named = [call for call in calls if call.label]
+                cause = min(named or calls, key=attrgetter("start"), default=recording.cause)
+                events.append(ClipStart(self._track, start, cause, recording.event))
             self._written_until = min(until, self._clip_start + self._max_length)
-            events.append(ClipAudio(self._rule, self._ring.read(start, self._written_until)))
+            events.append(ClipAudio(self._track, self._ring.read(start, self._written_until)))
 
     def _close(self, recording: _Recording, reason: str, events: list[Event]) -> None:
         if self._clip_start is None:
             return
         start, end, self._clip_start = self._clip_start, self._written_until, None
         calls = [call for call in recording.calls_since(start) if call.start < end]
-        calls.sort(key=attrgetter("score"), reverse=True)
+        calls.sort(key=lambda call: (bool(call.label), call.score), reverse=True)
         labels = tuple(dict.fromkeys(call.label for call in calls if call.label))
         events.append(
-            ClipEnd(self._rule, start, end, reason, labels, calls[0].score if calls else 0)
+            ClipEnd(self._track, start, end, reason, labels, calls[0].score if calls else 0)
         )

@@ -3,15 +3,19 @@
 from collections.abc import Iterable, Mapping
 from typing import Protocol
 
-from bittern.config import SCHEDULE
+from bittern.config import SCHEDULE, AudioAction, GpioAction, VideoAction
+from bittern.core.almanac import Almanac
+from bittern.core.battery import LOW_BATTERY
 from bittern.core.clips import ClipCutter
 from bittern.core.effort import Ledger
 from bittern.core.ring import Ring
-from bittern.core.rules import RuleClock, judges
+from bittern.core.rulebook import Rulebook, Ruling, reflex_stages
+from bittern.core.rules import RuleClock
 from bittern.core.schedule import Timetable
 from bittern.events import (
     Audio,
     AudioFormat,
+    Calling,
     ClockAnchor,
     Deafness,
     Detection,
@@ -22,15 +26,19 @@ from bittern.events import (
     Input,
     Onset,
     Position,
-    Progress,
     Samples,
     Shedding,
     Sound,
+    StageKey,
     Tally,
-    Trigger,
+    Track,
     Vitals,
+    Voice,
+    Watching,
 )
 from bittern.setup import Setup
+
+_CAMERA_START_S = 10
 
 
 class Ears(Protocol):
@@ -55,29 +63,50 @@ class Station:
         self,
         setup: Setup,
         audio: AudioFormat,
+        stream_key: str = "",
         clock: RuleClock | None = None,
         ears: Ears | None = None,
+        reflexes_only: bool = False,
     ) -> None:
-        rules = setup.settings.triggers
-        self._ears = ears or setup.listener(audio)
-        self._judges = judges(rules, audio.rate_hz, clock or RuleClock.fresh(rules))
-        self._timetable = Timetable(setup.settings, audio.rate_hz)
+        """With `reflexes_only`, it runs no model and keeps nothing, and fires the rules that need
+        only a detector just as a whole station would."""
+        settings = self._settings = setup.settings
+        self._ears = ears or setup.listener(audio, with_models=not reflexes_only)
+        self._almanac = Almanac(settings, audio.rate_hz)
+        stages = reflex_stages(settings) if reflexes_only else None
+        self._rules = Rulebook(
+            settings, self._almanac, self._ears.lags, stream_key, clock or RuleClock(), stages
+        )
+        self._timetable = Timetable(settings, audio.rate_hz)
         self._ledger, self._ring = Ledger(), Ring()
-        self._cutters: dict[int, ClipCutter] = {}
-        for number, rule in enumerate(rules, start=1):
-            if rule.audio:
-                heard = [
-                    n for name, n in self._ears.lags.items() if rule.when.source in (None, name)
-                ]
-                lag = max(heard, default=0)
-                self._cutters[number] = ClipCutter(number, rule.audio, audio, lag, self._ring)
+        self._cutters: dict[Track, ClipCutter] = {}
+        self._cutters_of: dict[StageKey, list[ClipCutter]] = {key: [] for key in self._rules.lags}
+        self._callers: dict[StageKey, set[Voice]] = {}  # for each stage that holds a pin
+        for stage, lag in self._rules.lags.items():
+            for action in settings.triggers[stage[0] - 1].actions(confirmed=stage[1]).values():
+                if isinstance(action, GpioAction) and action.hold_s:
+                    self._callers[stage] = set()
+                elif isinstance(action, AudioAction | VideoAction) and not reflexes_only:
+                    track: Track = stage[0], "audio" if type(action) is AudioAction else "video"
+                    self._cutters[track] = ClipCutter(track, action, audio, lag, self._ring)
+                    self._cutters_of[stage].append(self._cutters[track])
         self._keeping_all = [
-            cutter for n, cutter in self._cutters.items() if rules[n - 1].when.source == SCHEDULE
+            cutter
+            for (number, _), cutter in self._cutters.items()
+            if settings.triggers[number - 1].when.source == SCHEDULE
         ]
         self._reach = max((cutter.reach for cutter in self._cutters.values()), default=0)
         self._tick_length = self._next_tick = audio.rate_hz
         self._stretch_start = 0
         self._deafness: str | None = None
+
+    @property
+    def hindsight_s(self) -> float:
+        """How far into the past a picture can still be asked for."""
+        filming = [
+            cutter.reach for (_, medium), cutter in self._cutters.items() if medium == "video"
+        ]
+        return max([*filming, *self._rules.lags.values()], default=0) / self._tick_length
 
     def feed(self, item: Input) -> list[Event]:
         events: list[Event] = []
@@ -104,11 +133,30 @@ class Station:
         match fact:
             case ClockAnchor():
                 self._timetable.set_clock(fact)
+                self._almanac.anchor = fact
             case Position(latitude, longitude):
                 self._timetable.set_position(latitude, longitude)
+                self._almanac.set_position(latitude, longitude)
             case Vitals():
                 self._report_totals(events)
+                if self._settings.uses_camera:
+                    events.append(Watching(self._wants_camera(fact)))
         events.append(fact)
+
+    def _wants_camera(self, vitals: Vitals) -> bool:
+        if vitals.state in (SCHEDULE, LOW_BATTERY):
+            return False
+        now, lead = self._ring.end, self._tick_length * round(self.hindsight_s + _CAMERA_START_S)
+        return any(
+            cutter.is_recording
+            for (_, medium), cutter in self._cutters.items()
+            if medium == "video"
+        ) or any(
+            self._almanac.is_during(rule.when.during, sample)
+            for rule in self._settings.triggers
+            if rule.uses_camera
+            for sample in (now - lead, now, now + lead)
+        )
 
     def _report_totals(self, events: list[Event]) -> None:
         self._ledger.report(self._ring.end, events)
@@ -129,10 +177,10 @@ class Station:
         if self._ring.end == self._stretch_start:
             self._observe_stretch(Onset)
         self._ring.append(samples)
-        for sound in self._ears.feed(samples):
-            if self._next_tick < sound.known_at:
-                self._tick_until(sound.known_at - 1, events)
-            self._act_on(sound, events)
+        for heard in self._rules.hear(self._ears.feed(samples), self._ring.end):
+            if self._next_tick < heard.known_at:
+                self._tick_until(heard.known_at - 1, events)
+            self._act_on(heard, events)
         self._tick_until(self._ring.end, events)
 
     def _observe_stretch(self, kind: type[Onset | Detection]) -> None:
@@ -140,19 +188,22 @@ class Station:
         now = self._ring.end
         stretch = kind(now, self._stretch_start, now, SCHEDULE, 1, "", 0, 0, 0)
         for cutter in self._keeping_all:
-            cutter.observe(stretch, fired=kind is Onset)
+            cutter.observe(stretch, "" if kind is Onset else None)
 
-    def _act_on(self, sound: Sound, events: list[Event]) -> None:
-        events.append(sound)
-        for number, judge in enumerate(self._judges, start=1):
-            if not judge.matches(sound):
-                continue
-            fired = judge.fires(sound)
-            if fired:
-                assert isinstance(sound, Onset | Progress)
-                events.append(Trigger(number, sound))
-            if cutter := self._cutters.get(number):
-                cutter.observe(sound, fired)
+    def _act_on(self, heard: Sound | Ruling, events: list[Event]) -> None:
+        if not isinstance(heard, Ruling):
+            events.append(heard)
+            return
+        _, stage, sound, trigger = heard
+        if (callers := self._callers.get(stage)) is not None:
+            were_calling = bool(callers)
+            (callers.discard if type(sound) is Detection else callers.add)(sound.voice)
+            if bool(callers) != were_calling:
+                events.append(Calling(stage, bool(callers)))
+        if trigger:
+            events.append(trigger)
+        for cutter in self._cutters_of[stage]:
+            cutter.observe(sound, trigger.event if trigger else None)
 
     def _tick_until(self, position: int, events: list[Event]) -> None:
         while self._next_tick <= position:
@@ -169,8 +220,8 @@ class Station:
     def _interrupt(self, lost: int, cause: str, events: list[Event]) -> None:
         now = self._ring.end
         resume_at = now + lost
-        for sound in self._ears.interrupt(resume_at):
-            self._act_on(sound, events)
+        for heard in self._rules.interrupt(self._ears.interrupt(resume_at), now):
+            self._act_on(heard, events)
         self._observe_stretch(Detection)
         for cutter in self._cutters.values():
             cutter.interrupt(now, resume_at, cause, events)

@@ -15,6 +15,9 @@ _ORDERS = {
     "delete_oldest": "stream, end_sample",
     "delete_lowest_score": "score, stream, end_sample",
 }
+_MARK_DELETED = (
+    "UPDATE clips SET deleted = 1 WHERE (stream, end_sample, rule, medium) = (?, ?, ?, ?)"
+)
 # Recording starts again only with this much to spare, so that it does not flutter at the edge.
 _HEADROOM_SHARE = 0.05
 
@@ -52,7 +55,7 @@ class Allowance:
         with suppress(sqlite3.DatabaseError):
             chosen = []
             for *key, path, size_bytes in database.execute(
-                "SELECT stream, end_sample, rule, path, size_bytes FROM clips JOIN streams "
+                "SELECT stream, end_sample, rule, medium, path, size_bytes FROM clips JOIN streams "
                 f"ON stream = id WHERE boot IS NOT NULL AND NOT deleted ORDER BY {order}"
             ):
                 chosen.append((key, path))
@@ -62,8 +65,7 @@ class Allowance:
                 return False
             # Marked first, so that no row is ever left pointing at nothing.
             with database:
-                mark = "UPDATE clips SET deleted = 1 WHERE (stream, end_sample, rule) = (?, ?, ?)"
-                database.executemany(mark, (key for key, _ in chosen))
+                database.executemany(_MARK_DELETED, (key for key, _ in chosen))
             for _, path in chosen:
                 (self._folder / path).unlink(missing_ok=True)
             return True

@@ -38,6 +38,10 @@ class Archive:
     def problems(self) -> tuple[str, ...]:
         return self._keeper.problems + ("The card is not keeping up.",) * self._is_stalled
 
+    @property
+    def free_bytes(self) -> int:
+        return self._keeper.free_bytes
+
     def handle(self, events: Sequence[Event]) -> Iterable[Event]:
         self._batch += (
             self._admit(event) if type(event) is ClipAudio else event for event in events
@@ -60,7 +64,7 @@ class Archive:
         """A slow card is waited for, but one that has stalled must not stop detection."""
         while self._bytes_put - self._bytes_stored > _MOST_WAITING_AUDIO_BYTES:
             if self._is_stalled or self._failure or not self._batches.qsize():
-                return LostAudio(audio.rule, len(audio.samples))
+                return LostAudio(audio.track, len(audio.samples))
             time.sleep(0.01)
         self._bytes_put += audio.samples.nbytes
         return audio

@@ -10,7 +10,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bittern import __version__
-from bittern.events import AudioFormat, ClipStart, ClockAnchor, Event, Microphone, Position
+from bittern.config import PhotoAction
+from bittern.events import (
+    AudioFormat,
+    ClipEnd,
+    ClipStart,
+    ClockAnchor,
+    Event,
+    Microphone,
+    Position,
+    Track,
+    Trigger,
+)
 from bittern.layout import CLIPS_FOLDER
 from bittern.outputs.audio_files import FlacFile, WavFile
 from bittern.outputs.log import Stream
@@ -23,12 +34,27 @@ class ClipPlan(Struct, frozen=True):
     """All that is needed to finish a clip, even after a crash."""
 
     stream_key: str
-    rule: int
+    track: Track
+    event: str
     start: int
     score: float
     path: str  # from the deployment's folder
     audio: AudioFormat
     guano: dict[str, str]
+    lead_s: float = 0  # by which the camera's picture starts before `start`
+
+    def ending(self, frames: int, reason: str) -> ClipEnd:
+        """For a clip that the core did not end."""
+        labels = tuple(filter(None, [self.guano["Species Auto ID"]]))
+        return ClipEnd(self.track, self.start, self.start + frames, reason, labels, self.score)
+
+    def closed_by(self, end: ClipEnd) -> "ClipPlan":
+        closing = {
+            "Length": f"{(end.end - end.start) / self.audio.rate_hz:.3f}",
+            "Species Auto ID": guano_list(end.labels),
+            "Bittern|Ended By": end.reason,
+        }
+        return replace(self, guano=self.guano | closing)
 
 
 def safe_name(text: str) -> str:
@@ -57,25 +83,39 @@ class ClipPlanner:
                 event.longitude,
             )
 
-    def plan(self, clip: ClipStart) -> ClipPlan:
-        action, audio = self._setup.settings.triggers[clip.rule - 1].audio, self._audio
-        assert action is not None
-        if action.bits:
-            audio = replace(audio, encoding="int16" if action.bits == 16 else "int24")
-        kind = FlacFile if action.format == "flac" and FlacFile.can_hold(audio) else WavFile
+    def photo(self, trigger: Trigger) -> ClipStart | None:
+        """The moment of the photo that this firing asks for, if it does."""
+        rule = self._setup.settings.triggers[trigger.rule - 1]
+        action = rule.action(PhotoAction)
+        if not action or action not in rule.actions(trigger.confirmed).values():
+            return None
+        moment = trigger.sound.moment + self._audio.samples(action.after_s)
+        return ClipStart((trigger.rule, "photo"), moment, trigger.named, trigger.event)
 
+    def plan(self, clip: ClipStart) -> ClipPlan:
+        audio, suffix = self._format(clip.track)
         time = self._anchor.time_at(clip.start, audio.rate_hz) if self._anchor else None
         if time and time.tzinfo:
             time = time.astimezone(self._setup.settings.station.zone or time.tzinfo)
-        path, guano = self._name(clip, time, kind.suffix), self._describe(clip, time)
-        return ClipPlan(
-            self._stream.key, clip.rule, clip.start, clip.cause.score, path, audio, guano
-        )
+        path, guano = self._name(clip, time, suffix), self._describe(clip, time)
+        identity = self._stream.key, clip.track, clip.event
+        return ClipPlan(*identity, clip.start, clip.cause.score, path, audio, guano)
+
+    def _format(self, track: Track) -> tuple[AudioFormat, str]:
+        (rule, medium), audio = track, self._audio
+        if medium != "audio":
+            return audio, ".mp4" if medium == "video" else ".jpg"
+        action = self._setup.settings.triggers[rule - 1].audio
+        assert action is not None
+        if action.bits:
+            audio = replace(audio, encoding="int16" if action.bits == 16 else "int24")
+        is_flac = action.format == "flac" and FlacFile.can_hold(audio)
+        return audio, FlacFile.suffix if is_flac else WavFile.suffix
 
     def _name(self, clip: ClipStart, time: datetime | None, suffix: str) -> str:
         """Equal names mean equal clips, so no repeat of a run or of an hour overwrites another."""
         stream = self._stream
-        identity = f"{stream.key} {self._setup.fingerprint} {clip.rule} {clip.start}"
+        identity = f"{stream.key} {self._setup.fingerprint} {clip.track} {clip.start}"
         tag = hashlib.sha256(identity.encode()).hexdigest()[:10]
         if time:
             day, when = f"{time:%Y-%m-%d}", f"{time:%Y%m%d_%H%M%S}"
@@ -83,7 +123,7 @@ class ClipPlanner:
             offset_s = clip.start // stream.audio.rate_hz
             day, when = "undated", f"{safe_name(Path(stream.file).stem)}_{offset_s:05d}s"
         what = safe_name(clip.cause.label or clip.cause.source)
-        parts = [safe_name(self._setup.settings.station.name), when, what, tag]
+        parts = [safe_name(self._setup.settings.station.name), when, what, clip.event, tag]
         return str(PurePosixPath(CLIPS_FOLDER, day, "_".join(filter(None, parts)) + suffix))
 
     def _describe(self, clip: ClipStart, time: datetime | None) -> dict[str, str]:
@@ -98,6 +138,7 @@ class ClipPlanner:
             "Original Filename": Path(self._stream.file).name,
             "Species Auto ID": guano_list([clip.cause.label]),
             "Bittern|Station": self._setup.settings.station.name,
+            "Bittern|Event": clip.event,
             "Bittern|Source": clip.cause.source,
             "Bittern|Offset": f"{clip.start / rate_hz:.6f}",
             "Bittern|Clock": "untrusted" if untrusted else "",

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from bittern.events import ClipAudio, ClipEnd, ClipSaved, ClipStart, Event, Samples
+from bittern.events import ClipAudio, ClipEnd, ClipSaved, ClipStart, Event, Samples, Track
 from bittern.layout import UNFINISHED_FOLDER
 from bittern.outputs.audio_files import FlacFile, WavFile
-from bittern.outputs.clip_plans import ClipPlan, ClipPlanner, guano_list
+from bittern.outputs.clip_plans import ClipPlan, ClipPlanner
 
 
 def partial_path(folder: Path, plan: ClipPlan) -> Path:
@@ -31,22 +31,18 @@ class OpenClip:
     def write(self, samples: Samples) -> None:
         self.file.write(samples)
 
+    def sync(self) -> None:
+        self.file.sync()
+
     def cut_short(self, reason: str) -> ClipSaved:
         """Finishes with the audio that it has."""
-        plan, labels = self.plan, filter(None, [self.plan.guano["Species Auto ID"]])
-        end = plan.start + self.file.frames
-        return self.finish(ClipEnd(plan.rule, plan.start, end, reason, tuple(labels), plan.score))
+        return self.finish(self.plan.ending(self.file.frames, reason))
 
     def finish(self, end: ClipEnd) -> ClipSaved:
-        closing = {
-            "Length": f"{(end.end - end.start) / self.plan.audio.rate_hz:.3f}",
-            "Species Auto ID": guano_list(end.labels),
-            "Bittern|Ended By": end.reason,
-        }
-        self.file.finish(self.plan.guano | closing)
+        self.file.finish(self.plan.closed_by(end).guano)
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._partial.replace(self._path)
-        return ClipSaved(end, self.plan.path, self._path.stat().st_size)
+        return ClipSaved(end, self.plan.path, self._path.stat().st_size, self.plan.event)
 
     def close(self) -> None:
         with suppress(OSError):
@@ -62,18 +58,26 @@ class ClipWriter:
 
     def __init__(self, folder: Path, planner: ClipPlanner) -> None:
         self._folder, self._planner = folder, planner
-        self._open: dict[int, OpenClip] = {}
+        self._open: dict[Track, OpenClip] = {}
+        self._filming: dict[Track, str] = {}  # the event of each video that would be open
 
     def handle(self, events: Sequence[Event]) -> list[Event]:
         saved: list[Event] = []
         for event in events:
             if type(event) is ClipAudio:
-                self._open[event.rule].write(event.samples)
+                if clip := self._open.get(event.track):
+                    clip.write(event.samples)
             elif type(event) is ClipStart:
-                self._open[event.rule] = OpenClip(self._folder, self._planner.plan(event))
+                if event.track[1] == "video":
+                    self._filming[event.track] = event.event
+                else:
+                    self._open[event.track] = OpenClip(self._folder, self._planner.plan(event))
             elif type(event) is ClipEnd:
-                saved.append(self._open[event.rule].finish(event))
-                del self._open[event.rule]
+                if event.medium == "video":
+                    saved.append(ClipSaved(event, "", 0, self._filming.pop(event.track)))
+                else:
+                    saved.append(self._open[event.track].finish(event))
+                    del self._open[event.track]
             else:
                 self._planner.observe(event)
         return saved

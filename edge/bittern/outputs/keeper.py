@@ -1,6 +1,7 @@
 """All that a live station writes to its card: its clips, its log, and what went wrong with them."""
 
 import math
+import shutil
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,7 +16,9 @@ from bittern.outputs.live_clips import LiveClips, LostAudio
 from bittern.outputs.live_log import LiveLog
 from bittern.outputs.log import Stream
 from bittern.outputs.rows import TABLES, Logged
+from bittern.outputs.studio import Studio
 from bittern.setup import Setup
+from bittern.sources.camera import Camera
 from bittern.system.storage import Room
 
 _RECOVERY_INTERVAL_S = 10
@@ -27,17 +30,26 @@ _GIVE_UP_AFTER_S = 600
 
 class Keeper:
     def __init__(
-        self, folder: Path, setup: Setup, stream: Stream, left_over: Iterable[tuple[str, Logged]]
+        self,
+        folder: Path,
+        setup: Setup,
+        stream: Stream,
+        left_over: Iterable[tuple[str, Logged]],
+        camera: Camera | None,
     ) -> None:
         """`left_over` is what an earlier run knew but did not log, with its stream's key."""
         self._folder, self._device = folder, folder.stat().st_dev
         self._room = Room(folder, setup.settings.storage)
         self._log = LiveLog(folder, setup, stream)
         allowance = Allowance(folder, setup.settings.storage, self._room, self._log)
-        self._clips = LiveClips(folder, ClipPlanner(setup, stream), allowance, self._log.add)
+        self._studio = Studio(folder, setup.settings, camera)
+        self._clips = LiveClips(
+            folder, ClipPlanner(setup, stream), allowance, self._studio, self._log.add
+        )
         for stream_key, event in left_over:
             self._log.add(event, stream_key)
 
+        self.free_bytes = shutil.disk_usage(folder).free
         self._now_s, self._sample = 0.0, 0
         self._recovered_s = -math.inf
         self._failing_since_s = math.inf
@@ -47,7 +59,9 @@ class Keeper:
 
     @property
     def problems(self) -> tuple[str, ...]:
-        return tuple(filter(None, [self._clips.problem, *self._log.problems]))
+        return tuple(
+            filter(None, [self._clips.problem, self._studio.darkroom.problem, *self._log.problems])
+        )
 
     def store(self, batch: Iterable[Event | LostAudio]) -> None:
         self._check_card_is_there()
@@ -65,11 +79,16 @@ class Keeper:
         if self._clips.needs_recovery and self._now_s - self._recovered_s >= _RECOVERY_INTERVAL_S:
             self._recovered_s = self._now_s
             self._clips.recover()
+        self._clips.develop()
+        with suppress(OSError):
+            self.free_bytes = shutil.disk_usage(self._folder).free
         self._note_problems()
         self._after_commit(self._log.commit_if_due(self._now_s))
 
     def finish(self, ended_by: str | None) -> None:
         self._clips.recover()
+        self._clips.develop(is_last=True)
+        self._note_problems()
         self._log.ended_by = ended_by
         give_up_s = time.monotonic() + _LAST_COMMIT_PATIENCE_S
         while not self._log.commit():

@@ -114,7 +114,7 @@ class Run:
         station, fingerprint = setup.settings.station, setup.fingerprint
         database.execute(
             "INSERT OR IGNORE INTO setups VALUES (?, ?, ?, ?)",
-            (fingerprint, station.name, station.timezone, _json(setup.settings)),
+            (fingerprint, station.name, station.timezone, setup.settings.described()),
         )
         database.executemany(
             "INSERT OR IGNORE INTO classifiers VALUES (?, ?, ?, ?)",

@@ -98,22 +98,40 @@ CREATE TABLE triggers (
     label TEXT NOT NULL,
     channel INTEGER NOT NULL,
     rule INTEGER NOT NULL,
+    confirmed INTEGER NOT NULL,  -- 1 for the part of a rule that waits for `confirm`
+    moment_sample INTEGER NOT NULL,  -- the call's start, or where a long call came to meet the rule
     fired_sample INTEGER NOT NULL,
+    event TEXT NOT NULL,
+    named TEXT NOT NULL,  -- with the score: of the sound that confirmed it, or else its own
     score REAL NOT NULL,
-    PRIMARY KEY (stream, start_sample, source, label, channel, rule)
+    time TEXT,  -- of the moment: local, as the station's clock had it; daily caps go by its date
+    PRIMARY KEY (stream, start_sample, source, label, channel, rule, confirmed)
+) WITHOUT ROWID;
+
+-- What came of a live station's pulses, commands and messages.
+CREATE TABLE actions (
+    event TEXT NOT NULL,
+    rule INTEGER NOT NULL,
+    place INTEGER NOT NULL,  -- among the rule's actions, from 1
+    stream INTEGER NOT NULL REFERENCES streams,  -- a message may be sent by a later run
+    outcome TEXT NOT NULL,
+    detail TEXT NOT NULL,
+    PRIMARY KEY (event, rule, place)
 ) WITHOUT ROWID;
 
 CREATE TABLE clips (
     stream INTEGER NOT NULL REFERENCES streams,
     end_sample INTEGER NOT NULL,
     rule INTEGER NOT NULL,
+    medium TEXT NOT NULL,  -- audio, video or photo
     start_sample INTEGER NOT NULL,
+    event TEXT NOT NULL,  -- of the firing that began it
     ended_by TEXT NOT NULL,
     score REAL NOT NULL,
-    path TEXT NOT NULL,
+    path TEXT NOT NULL,  -- empty for a video that a replay would have filmed
     size_bytes INTEGER NOT NULL,
     deleted INTEGER NOT NULL DEFAULT 0,
-    PRIMARY KEY (stream, end_sample, rule)
+    PRIMARY KEY (stream, end_sample, rule, medium)
 ) WITHOUT ROWID;
 
 CREATE TABLE notices (

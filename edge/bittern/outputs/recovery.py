@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from bittern.errors import AudioError
-from bittern.events import Audio, ClipEnd, ClipSaved
+from bittern.events import Audio, ClipSaved
 from bittern.layout import UNFINISHED_FOLDER
 from bittern.outputs.audio_files import FlacFile, WavFile
 from bittern.outputs.clip_plans import ClipPlan
@@ -50,10 +50,8 @@ def recover(folder: Path, plan: ClipPlan) -> ClipSaved | None:
     if whole.exists():
         partial.unlink(missing_ok=True)
         with suppress(AudioError), AudioFile(str(whole)) as file:
-            end = ClipEnd(
-                plan.rule, plan.start, plan.start + file.frames, INTERRUPTED, (), plan.score
-            )
-            return ClipSaved(end, plan.path, whole.stat().st_size)
+            end = plan.ending(file.frames, INTERRUPTED)
+            return ClipSaved(end, plan.path, whole.stat().st_size, plan.event)
         return None
     if not partial.exists() and not _spare(partial).exists():
         return None

@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 from bittern.events import (
+    Acted,
     ClipSaved,
     ClockAnchor,
     Detection,
@@ -18,7 +19,16 @@ from bittern.events import (
 )
 
 Logged: TypeAlias = (
-    Onset | Progress | Detection | Trigger | ClipSaved | Effort | Tally | ClockAnchor | Notice
+    Onset
+    | Progress
+    | Detection
+    | Trigger
+    | Acted
+    | ClipSaved
+    | Effort
+    | Tally
+    | ClockAnchor
+    | Notice
 )
 
 
@@ -51,11 +61,15 @@ TABLES: dict[type, Table] = {
     Detection: _DETECTIONS,
     Trigger: _table(
         "triggers",
-        rule="rule",
+        **_alike("rule", "confirmed", "event", "time"),
+        named="named.label",
+        score="named.score",
+        moment_sample="sound.moment",
         fired_sample="sound.known_at",
         start_sample="sound.start",
-        **_alike("source", "label", "channel", "score", prefix="sound."),
+        **_alike("source", "label", "channel", prefix="sound."),
     ),
+    Acted: _table("actions", **_alike("event", "rule", "place", "outcome", "detail")),
     # A clip that is found again after a crash must not replace what was logged of it.
     ClipSaved: _table(
         "clips",
@@ -63,8 +77,8 @@ TABLES: dict[type, Table] = {
         start_sample="clip.start",
         end_sample="clip.end",
         ended_by="clip.reason",
-        **_alike("rule", "score", prefix="clip."),
-        **_alike("path", "size_bytes"),
+        **_alike("rule", "medium", "score", prefix="clip."),
+        **_alike("path", "size_bytes", "event"),
     ),
     Effort: _table("effort", start_sample="start", end_sample="end", gap="gap"),
     Tally: _table(

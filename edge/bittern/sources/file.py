@@ -105,9 +105,14 @@ class AudioFile:
     ) -> None:
         self._resources.close()
 
+    @property
+    def anchor(self) -> ClockAnchor | None:
+        start = self.start
+        return ClockAnchor(0, start, trusted=start.tzinfo is not None) if start else None
+
     def __iter__(self) -> Iterator[Input]:
-        if self.start:
-            yield ClockAnchor(0, self.start, trusted=self.start.tzinfo is not None)
+        if self.anchor:
+            yield self.anchor
         shortest = self.format.samples(_SHORTEST_STRETCH_S)
         for block in self._blocks():
             for item in _split_at_invalid(block, shortest):

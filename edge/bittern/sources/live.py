@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from msgspec import Struct
 
 from bittern.config import SCHEDULE, Settings
-from bittern.core.battery import BatteryWatch
+from bittern.core.battery import LOW_BATTERY, BatteryWatch
 from bittern.core.schedule import Timetable
 from bittern.events import ClockAnchor, End, Input, Notice, Position, Vitals
 from bittern.sources.device import Device
@@ -18,7 +18,6 @@ from bittern.system.clock import SystemClock
 from bittern.system.power import BatteryGauge, PowerError, PowerSwitch
 
 HALT = "halt"
-LOW_BATTERY = "low_battery"
 
 # The microphone opens this long before a window, and the core trims the audio to the sample.
 _WARM_UP_S = 5
@@ -149,4 +148,5 @@ class LiveSource:
             battery_v=volts,
             gps_bad_lines=board.gps.bad_lines if board.gps else 0,
             problems=tuple(filter(None, problems)),
+            origin_uptime_s=feed.uptime_s - feed.position / self._rate_hz,
         )

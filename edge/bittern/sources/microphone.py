@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 
 from bittern.config import AudioInput
 from bittern.core.health import MicrophoneWatch
-from bittern.events import Audio, Deafness, Gap, Input, Microphone, Notice, Shedding
+from bittern.core.load import LoadWatch
+from bittern.events import Audio, Deafness, Gap, Input, Microphone, Notice
 from bittern.sources.capture import Block, Capture
 from bittern.sources.device import Device, MicrophoneError, UnfitMicrophoneError
 from bittern.system.clock import SystemClock
@@ -20,7 +21,6 @@ _POLL_S = 0.25
 _LONGEST_RETRY_S = 5
 _MOST_HUNG_CAPTURES = 8
 _REOPEN_DEAD_AFTER_S = 900
-_SHED_ABOVE_S, _SHED_UNTIL_S = 5, 1
 
 
 class MicrophoneFeed:
@@ -44,7 +44,8 @@ class MicrophoneFeed:
         self._hung: list[Capture] = []
         self._described: str | None = None
         self._news_s = self._opened_s = self._retry_at_s = self._retry_s = 0.0
-        self._shedding = self._dead = self._was_empty = False
+        self._load = LoadWatch()
+        self._dead = self._was_empty = False
 
     @property
     def lag_s(self) -> float:
@@ -129,11 +130,7 @@ class MicrophoneFeed:
         self.captured_frames += len(samples)
         self.uptime_s = start_s + len(samples) / self._rate_hz
         self._news_s = self.last_sample_uptime_s = self._clock.uptime_s()
-        if self._shedding != (self.lag_s > (_SHED_UNTIL_S if self._shedding else _SHED_ABOVE_S)):
-            self._shedding = not self._shedding
-            yield Shedding(self._shedding)
-            news = "is behind, so classifiers skip windows" if self._shedding else "has caught up"
-            yield Notice(self.position, "load", f"The station {news}.")
+        yield from self._load.update(self.lag_s, self.position)
         yield Audio(samples)
         self.watch.feed(samples)
         yield from self._judge_health()

@@ -1,8 +1,6 @@
 """Halting, waking, and the battery's voltage."""
 
 import math
-import os
-import subprocess
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +9,7 @@ from pathlib import Path
 
 from bittern.config import Battery, Power
 from bittern.errors import BitternError
+from bittern.system import programs
 from bittern.system.clock import RTC
 
 _COMMAND_TIMEOUT_S = 20
@@ -23,25 +22,10 @@ class PowerError(BitternError):
 
 
 def _run(command: Sequence[str], environment: Mapping[str, str] = {}) -> str:
-    """The start of what it prints. A pipe would be held open by any child that it left behind."""
     try:
-        with os.fdopen(os.memfd_create("output"), "w+b") as output:
-            subprocess.run(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                env={**os.environ, **environment},
-                timeout=_COMMAND_TIMEOUT_S,
-                check=True,
-            )
-            output.seek(0)
-            return output.read(256).decode(errors="replace")
-    except OSError as error:
-        raise PowerError(f"{command[0]} cannot be run: {error.strerror}.") from error
-    except subprocess.CalledProcessError as error:
-        raise PowerError(f"{command[0]} failed with status {error.returncode}.") from error
-    except subprocess.TimeoutExpired as error:
-        raise PowerError(f"{command[0]} took over {_COMMAND_TIMEOUT_S} s.") from error
+        return programs.run(command, _COMMAND_TIMEOUT_S, environment)
+    except programs.ProgramError as error:
+        raise PowerError(str(error)) from error
 
 
 class PowerSwitch:

@@ -29,6 +29,7 @@ class PacedPipe:
     def __init__(self, path: Path, periods: Iterable[bytes]) -> None:
         os.mkfifo(path)
         self.sent_s = 0.0
+        self.began_s = 0.0  # the monotonic time of the first sample
         self._path = path
         self._thread = threading.Thread(target=self._write, args=[periods], daemon=True)
         self._thread.start()
@@ -37,9 +38,9 @@ class PacedPipe:
         with suppress(BrokenPipeError), self._path.open("wb", buffering=0) as pipe:
             # As much as a card would buffer.
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
-            began_s = time.monotonic()
+            self.began_s = time.monotonic()
             for number, period in enumerate(periods, start=1):
-                due_s = began_s + number / PERIODS_PER_S
+                due_s = self.began_s + number / PERIODS_PER_S
                 time.sleep(max(0, due_s - time.monotonic()))
                 pipe.write(period)
                 self.sent_s = number / PERIODS_PER_S

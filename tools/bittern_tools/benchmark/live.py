@@ -37,7 +37,10 @@ schedule:
   - {from: "20:00", to: "02:00", listen: 1min, every: 15min}
 detectors: {calls: {type: energy, band_hz: [1500, 12000]}}
 classifiers: {birds: {model: provence, gate: calls}}
-triggers: [{when: {source: birds}, do: [audio]}]
+# A camera that chatters and gives no picture, and a modem that is not there.
+camera: {ffmpeg_input: [-v, trace, -re, -f, lavfi, -i, color, -vf, select=0]}
+links: {radio: {type: lorawan, port: /dev/null, outbox: 500, heartbeat: 1h}}
+triggers: [{when: {source: birds}, do: [audio, video, send: radio]}]
 storage: {daily_budget: 20MB}
 """
 
@@ -58,7 +61,7 @@ def resources(pid: int) -> Resources:
         int(status[name].split()[0]) * 1024 / 1e6 for name in ("VmRSS", "VmHWM")
     )
     ticks = (process / "stat").read_text().rpartition(")")[2].split()[11:13]
-    children = (process / f"task/{pid}/children").read_text().split()
+    children = "".join(path.read_text() for path in process.glob("task/*/children")).split()
     open_files, cpu_s = (
         len(list((process / "fd").iterdir())),
         sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"),

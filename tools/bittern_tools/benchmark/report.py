@@ -9,12 +9,12 @@ import soundfile
 
 from bittern.config import load_settings
 from bittern.errors import BitternError
+from bittern.extras import require_extra
 from bittern.native import instruction_set
 from bittern.setup import Setup
 from bittern.sources.folders import find_audio
 from bittern_tools.benchmark import accuracy
 from bittern_tools.console import duration, say, warn, write_table
-from bittern_tools.extras import require_extra
 
 _RATE_HZ = 44_100
 

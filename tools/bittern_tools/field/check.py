@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -23,7 +24,8 @@ from bittern.system.power import read_volts
 from bittern.system.storage import Room, check_output
 from bittern_tools.bandwidth import band_warning
 from bittern_tools.console import duration, say, size, warn
-from bittern_tools.field.plan import audio_bytes
+from bittern_tools.field.check_actions import action_checks, fire_everything
+from bittern_tools.field.plan import kept_bytes
 from bittern_tools.times import utc_text
 
 _LISTEN_S = 2
@@ -38,6 +40,13 @@ class FailedError(BitternError):
     pass
 
 
+def _attempt(name: str, check: Callable[[], str]) -> tuple[bool, str, str]:
+    try:
+        return True, name, check()
+    except (BitternError, OSError) as error:
+        return False, name, str(error)
+
+
 class Checks:
     """Each says what it found, or raises with what to mend."""
 
@@ -46,7 +55,7 @@ class Checks:
         self._board, self._folder = board, folder
         self._card_bits = 16
 
-    def run(self) -> bool:
+    def run(self, fire: bool = False) -> bool:
         settings = self._settings
         checks: list[tuple[str, Callable[[], str], object]] = [
             ("microphone", self._microphone, True),
@@ -58,14 +67,15 @@ class Checks:
             ("battery", self._battery, settings.power.battery),
             ("wake alarm", self._alarm, settings.power.halt),
         ]
+        checks += (
+            (name, check, True)
+            for name, check in action_checks(self._setup, self._board.clock.uptime_s)
+        )
+        results = (_attempt(name, check) for name, check, wanted in checks if wanted)
         passed = True
-        for name, check, wanted in checks:
-            try:
-                if wanted:
-                    say(f"ok    {name:<11}{check()}")
-            except (BitternError, OSError) as error:
-                passed = False
-                say(f"FAIL  {name:<11}{error}")
+        for worked, name, text in chain(results, fire_everything(self._setup) if fire else ()):
+            passed &= worked
+            say(f"{'ok' if worked else 'FAIL':<6}{name:<10} {text}")
         say("Ready to record." if passed else "Not ready: mend what failed, and check again.")
         return passed
 
@@ -187,8 +197,8 @@ class Checks:
         spare_bytes = max(0, Room(folder, self._settings.storage).spare_bytes())
         if spare_bytes <= 0 and self._settings.storage.when_full == "stop":
             raise FailedError(f"{folder} is full, so no audio would be kept.")
-        bytes_per_s = audio_bytes(self._settings, 1, 1, self._card_bits)
-        lasts = f", or {duration(spare_bytes / bytes_per_s)} of audio" if bytes_per_s else ""
+        bytes_per_s = kept_bytes(self._settings, 1, 1, self._card_bits)
+        lasts = f", or {duration(spare_bytes / bytes_per_s)} of recording" if bytes_per_s else ""
         point = next(path for path in (folder, *folder.parents) if path.is_mount())
         return f"the card at {point} has {size(spare_bytes)} for clips{lasts}"
 

@@ -62,8 +62,9 @@ def run(config: str, output: Path, limit_s: float | None) -> None:
     metavar="DIR",
     help="The folder that it will record to.",
 )
-def check(config: str, output: Path) -> None:
-    """Test the microphone, clock, card, model and power."""
+@click.option("--fire", is_flag=True, help="Also set off each pin, command and message once.")
+def check(config: str, output: Path, fire: bool) -> None:
+    """Test the microphone, clock, card, model, power, camera and links."""
     from bittern.recorder import this_board
     from bittern_tools.field.check import Checks
 
@@ -71,7 +72,7 @@ def check(config: str, output: Path) -> None:
     for warning in setup.warnings():
         console.warn(warning)
     with this_board(setup.settings) as board:
-        if not Checks(setup, board, output).run():
+        if not Checks(setup, board, output).run(fire):
             sys.exit(SOMETHING_FAILED)
 
 
@@ -177,4 +178,19 @@ def correct(folder: Path, number: int | None, started: str | None) -> None:
         list_runs(folder)
 
 
-ALL = [run, check, plan, status, install, clock]
+@click.command()
+@click.argument("payloads", nargs=-1, required=True, metavar="PAYLOAD...")
+@config_option
+def decode(payloads: tuple[str, ...], config: str) -> None:
+    """Print LoRaWAN summaries, in hex or base64, as CSV. The settings name their labels."""
+    from bittern.actions import summary
+
+    labels = summary.numbered_labels(load_setup(config))
+    rows = [summary.decode(summary.from_text(text), labels) for text in payloads]
+    console.write_csv(
+        list(rows[0]),
+        ([console.cell(v) if isinstance(v, str) else v for v in row.values()] for row in rows),
+    )
+
+
+ALL = [run, check, plan, status, install, clock, decode]

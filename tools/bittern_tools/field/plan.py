@@ -3,7 +3,7 @@
 from datetime import UTC, date, datetime
 from itertools import pairwise
 
-from bittern.config import SCHEDULE, Power, Settings
+from bittern.config import SCHEDULE, Power, Settings, VideoAction
 from bittern.core.schedule import Schedule, Span
 from bittern.core.sun import DAY_S
 from bittern.errors import BitternError
@@ -48,13 +48,15 @@ def watt_hours(power: Power, windows: list[Span], days: int) -> float:
     return (joules + (resting_s - halted_s) * power.idle_w) / 3600
 
 
-def audio_bytes(settings: Settings, listening_s: float, days: int, card_bits: int = 16) -> float:
-    """If every trigger kept all the audio, uncompressed."""
+def kept_bytes(settings: Settings, listening_s: float, days: int, card_bits: int = 16) -> float:
+    """If every trigger kept all the audio, uncompressed, and all the video."""
     audio = settings.audio
     bits = sum(
         rule.audio.bits or audio.bits or card_bits for rule in settings.triggers if rule.audio
     )
-    total_bytes = listening_s * audio.sample_rate_hz * audio.channels * bits / 8
+    videos = sum(bool(rule.action(VideoAction)) for rule in settings.triggers)
+    bitrate = audio.sample_rate_hz * audio.channels * bits + videos * settings.camera.bitrate
+    total_bytes = listening_s * bitrate / 8
     return min(total_bytes, days * (settings.storage.daily_budget_bytes or total_bytes))
 
 
@@ -74,9 +76,9 @@ def show_plan(settings: Settings, first_day: date, days: int) -> None:
         say(f"  and {len(windows) - _WINDOWS_SHOWN:,} more; --format csv lists them all.")
 
     clips = [(rule.when.source, rule.audio.format) for rule in settings.triggers if rule.audio]
-    exact = all(clip == (SCHEDULE, "wav") for clip in clips)
+    exact = all(clip == (SCHEDULE, "wav") for clip in clips) and not settings.uses_camera
     gigabytes, energy_wh = (
-        audio_bytes(settings, listening_s, days) / 1e9,
+        kept_bytes(settings, listening_s, days) / 1e9,
         watt_hours(power, windows, days),
     )
     bound = "" if exact else " at most, if all of it were kept uncompressed"
@@ -87,6 +89,6 @@ def show_plan(settings: Settings, first_day: date, days: int) -> None:
     draws = f"{power.listening_w:g} W listening, {power.idle_w:g} W idle"
     draws += f", {power.halted_w:g} W halted" if power.halt else ""
     say(f"Listening: {listening_s / 3600:,.1f} h")
-    say(f"Audio:     {gigabytes:,.2f} GB{bound}")
+    say(f"Audio:     {gigabytes:,.2f} GB{bound}{', with its video' * settings.uses_camera}")
     say(f"Energy:    {energy_wh:,.1f} Wh, or {energy_wh / days:,.1f} Wh a day")
     say(f"           at {draws}; measure yours, and set them under 'power'.")

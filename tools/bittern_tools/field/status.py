@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+from collections import Counter
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,12 @@ from typing import Any
 import msgspec
 
 from bittern.config import SCHEDULE
+from bittern.core.battery import LOW_BATTERY
 from bittern.errors import BitternError
 from bittern.events import Tally
 from bittern.outputs.health import Health, read_health
 from bittern.outputs.log import read_log
-from bittern.sources.live import HALT, LOW_BATTERY
+from bittern.sources.live import HALT
 from bittern.sources.microphone import STALL_S
 from bittern.system.clock import SystemClock
 from bittern_tools.console import count, duration, say, size, write_table
@@ -35,6 +37,9 @@ class Status(msgspec.Struct, kw_only=True):
     gaps: int = 0  # not counting rests, halts and stops that were asked for
     detections: int = 0
     clips: int = 0
+    videos: int = 0
+    photos: int = 0
+    unsent: int | None = None  # messages
     gap_s: dict[str, float] = {}  # by cause
     untrusted_runs: int = 0  # whose times still need `bittern clock correct`
     free_bytes: int = 0
@@ -77,9 +82,10 @@ def _add_vitals(status: Status, health: Health, now_s: float) -> None:
     if silent or now_s - vitals.uptime_s > _SILENT_FOR_TOO_LONG_S:
         status.state = "not_responding"
     else:
-        status.state = "resting" if vitals.state == SCHEDULE else vitals.state
+        status.state = vitals.public_state
     status.clock, status.lag_s, status.level_db = vitals.clock, vitals.lag_s, vitals.level_db
     status.battery_v, status.gps_bad_lines = vitals.battery_v, vitals.gps_bad_lines
+    status.unsent = vitals.unsent
     status.problems += vitals.problems
 
 
@@ -91,7 +97,10 @@ def _add_totals(status: Status, log: sqlite3.Connection, health: Health | None) 
         return log.execute(f"SELECT {columns} FROM {table} {shown} {rest}", values).fetchall()
 
     ((status.detections,),) = rows("detections", "count(*)")
-    ((status.clips,),) = rows("clips", "count(*)", "AND NOT deleted")
+    kept = Counter(
+        dict(rows("clips", "medium, count(*)", "AND NOT deleted AND path != '' GROUP BY 1"))
+    )
+    status.clips, status.videos, status.photos = kept["audio"], kept["video"], kept["photo"]
 
     key = health.stream_key if health else ""
     running = log.execute("SELECT sample_rate_hz FROM streams WHERE key = ?", [key]).fetchone()
@@ -145,12 +154,17 @@ def show_status(status: Status) -> None:
     gaps = ", ".join(
         f"{cause.replace('_', ' ')} {duration(s)}" for cause, s in status.gap_s.items()
     )
+    found = [count(status.detections, "detection"), count(status.clips, "clip")]
+    found += [
+        count(n, noun) for n, noun in [(status.videos, "video"), (status.photos, "photo")] if n
+    ]
     rows = [
         ("State", status.state.replace("_", " ")),
         *(("Problem", problem) for problem in status.problems),
         ("Listened", f"{duration(status.listened_s)}, with {count(status.gaps, 'gap')}"),
         ("Not listening", gaps),
-        ("Found", f"{count(status.detections, 'detection')}, {count(status.clips, 'clip')}"),
+        ("Found", ", ".join(found)),
+        ("Unsent", status.unsent and count(status.unsent, "message")),
         ("Card", f"{size(status.free_bytes)} free"),
         ("Clock", status.clock),
         (

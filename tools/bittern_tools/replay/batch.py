@@ -104,7 +104,7 @@ class _Batch:
 
     def _with_memory(self, units: Iterable[Unit], pool: Pool) -> Iterator[Unit]:
         """Files that are already logged are heard again, for the memory that they leave."""
-        timeline = Timeline(self._setup.settings.triggers)
+        timeline = Timeline(self._setup.settings)
         for unit, outcome in pool.map(worker.scout, units):
             if isinstance(outcome, Outcome):
                 unit.clock = timeline.follow(unit, outcome)
@@ -139,9 +139,10 @@ class _Batch:
                 "Some files give a time but no zone, so their time_utc is empty; "
                 "set the station's timezone, or add --timezone."
             )
-        if self._setup.settings.schedule and not (outcome.start and outcome.start.tzinfo):
+        if self._setup.settings.windows and not (outcome.start and outcome.start.tzinfo):
+            ignored = "the schedule" if self._setup.settings.schedule else "'during'"
             self._warn_once(
-                "Some files have no time in a known zone, so the schedule is ignored for them."
+                f"Some files have no time in a known zone, so {ignored} is ignored for them."
             )
         if outcome.oddity:
             console.warn(f"{unit.path} {outcome.oddity}.")

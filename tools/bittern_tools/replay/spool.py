@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import msgspec
 
 from bittern.core.station import Ears
-from bittern.events import Event, Onset, Progress, Samples, Sound, Tally
+from bittern.events import Effort, Event, Onset, Progress, Samples, Sound, Tally
 from bittern.outputs.rows import TABLES, Logged
 
 # A file is logged whole, so its calls need no rows while they are under way.
@@ -39,12 +39,16 @@ class SpoolingEars:
 
     def __init__(self, ears: Ears, file: BinaryIO) -> None:
         self._ears, self._file, self.lags = ears, file, ears.lags
+        self._position = 0
 
     def feed(self, samples: Samples) -> Iterable[Sound]:
+        self._position += len(samples)
         return self._spool(self._ears.feed(samples))
 
     def interrupt(self, resume_at: int) -> Iterable[Sound]:
-        return self._spool(self._ears.interrupt(resume_at))
+        """Its batch ends with the gap."""
+        gap, self._position = Effort(self._position, resume_at, "interrupted"), resume_at
+        return self._spool([*self._ears.interrupt(resume_at), gap])
 
     def shed(self, shedding: bool) -> None:
         self._ears.shed(shedding)
@@ -52,7 +56,7 @@ class SpoolingEars:
     def tallies(self) -> Iterable[Tally]:
         return self._spool(self._ears.tallies())
 
-    def _spool(self, heard: Iterable[Sound | Tally]) -> tuple[()]:
+    def _spool(self, heard: Iterable[Sound | Tally | Effort]) -> tuple[()]:
         self._file.write(_encode(list(heard)) + b"\n")
         return ()
 
@@ -67,7 +71,7 @@ class SpooledEars:
         return next(self._batches)
 
     def interrupt(self, resume_at: int) -> Iterable[Sound]:
-        return next(self._batches)
+        return next(self._batches)[:-1]
 
     def shed(self, shedding: bool) -> None:
         """What was shed was never written down."""

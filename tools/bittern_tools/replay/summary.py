@@ -34,7 +34,7 @@ class Summary(Struct):
             for event in events:
                 if isinstance(event, Detection):
                     self.detections[event.source, event.label] += 1
-                elif isinstance(event, ClipSaved):
+                elif isinstance(event, ClipSaved) and event.path:
                     self.clips += 1
                     self.clips_s += (event.clip.end - event.clip.start) / rate_hz
                 elif isinstance(event, Effort):

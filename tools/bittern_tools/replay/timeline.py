@@ -1,4 +1,4 @@
-"""Carries cooldowns and counts from file to file, so that the number of workers changes nothing.
+"""Carries cooldowns, counts and caps from file to file, whatever the number of workers.
 
 Workers first only listen. The rules then run over what they heard, in time order, and each file
 is replayed from the memory that the files before it left.
@@ -10,10 +10,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from pathlib import Path
 
-from bittern.config import Rule
-from bittern.core.rules import RuleClock, RuleMemory, judges
+from bittern.config import Settings
+from bittern.core.almanac import Almanac
+from bittern.core.rulebook import Rulebook
+from bittern.core.rules import RuleClock
 from bittern.errors import AudioError
-from bittern.events import Sound
+from bittern.events import Effort, Sound
 from bittern.sources.file import AudioFile
 from bittern_tools.replay.spool import read_spool
 from bittern_tools.replay.worker import Outcome, Unit
@@ -49,24 +51,28 @@ def _recorder(path: str) -> tuple[str, ...]:
 
 
 class Timeline:
-    def __init__(self, rules: Sequence[Rule]) -> None:
-        self._rules = rules
-        self._latest: dict[tuple[str, ...], tuple[datetime, Sequence[RuleMemory]]] = {}
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._latest: dict[tuple[str, ...], tuple[datetime, RuleClock]] = {}
 
     def follow(self, unit: Unit, scouted: Outcome) -> RuleClock:
         """The clock that this file starts with. Files must come in time order."""
         start, recorder = _on_one_line(scouted.start or _EPOCH), _recorder(unit.path)
-        last_end, memories = self._latest.get(recorder, (start, ()))
+        last_end, last = self._latest.get(recorder, (start, RuleClock()))
         # A file that overlaps the last is another recorder's, and must not inherit its cooldowns.
-        if not memories or start + _ROUNDING < last_end:
-            memories = RuleClock.fresh(self._rules).memories
-        self._latest[recorder] = start + timedelta(seconds=scouted.length_s), memories
-
-        clock = RuleClock((start - _EPOCH) // timedelta(microseconds=1) * 1000, memories)
+        if start + _ROUNDING < last_end:
+            last = RuleClock()
+        clock = RuleClock((start - _EPOCH) // timedelta(microseconds=1) * 1000, last.memories)
+        self._latest[recorder] = start + timedelta(seconds=scouted.length_s), clock
         at_start = copy.deepcopy(clock)
-        for judge in judges(self._rules, scouted.stream.audio.rate_hz, clock):
-            for sounds in read_spool(unit.sounds_spool):
-                for sound in sounds:
-                    if isinstance(sound, Sound) and judge.matches(sound):
-                        judge.fires(sound)
+
+        almanac = Almanac(self._settings, scouted.stream.audio.rate_hz)
+        almanac.anchor = scouted.anchor
+        rules = Rulebook(self._settings, almanac, scouted.lags, unit.key, clock)
+        for batch in read_spool(unit.sounds_spool):
+            match batch:
+                case [*sounds, Effort(start=stopped_at)]:
+                    rules.interrupt(sounds, stopped_at)
+                case [*_, Sound(known_at=latest)]:
+                    rules.hear(batch, latest)
         return at_start

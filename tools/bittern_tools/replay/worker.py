@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from bittern.core.rules import RuleClock
 from bittern.core.station import Ears, Station
-from bittern.events import Audio, Input
+from bittern.events import Audio, ClockAnchor, Input
 from bittern.outputs.clip_plans import ClipPlanner
 from bittern.outputs.clips import ClipWriter
 from bittern.outputs.log import Stream
@@ -47,11 +47,16 @@ class Unit(Struct):
 
 class Outcome(Struct, frozen=True):
     stream: Stream
-    start: datetime | None
+    anchor: ClockAnchor | None
+    lags: Mapping[str, int]
     length_s: float
     damage: str | None
     oddity: str | None
     band_warning: str | None
+
+    @property
+    def start(self) -> datetime | None:
+        return self.anchor.time if self.anchor else None
 
 
 class Shared(Struct, frozen=True):
@@ -98,10 +103,12 @@ def _stream(unit: Unit, file: AudioFile) -> Stream:
     return Stream(unit.key, unit.lineage, printable(unit.path), file.format)
 
 
-def _outcome(unit: Unit, file: AudioFile) -> Outcome:
+def _outcome(unit: Unit, file: AudioFile, ears: Ears) -> Outcome:
     length_s = file.frames_read / file.format.rate_hz
     band = band_warning(_worker.shared.setup, file.format.rate_hz, file.opening)
-    return Outcome(_stream(unit, file), file.start, length_s, file.damage, file.oddity, band)
+    return Outcome(
+        _stream(unit, file), file.anchor, ears.lags, length_s, file.damage, file.oddity, band
+    )
 
 
 def scout(unit: Unit) -> Outcome:
@@ -113,7 +120,7 @@ def scout(unit: Unit) -> Outcome:
     ):
         ears = SpoolingEars(setup.listener(file.format), spool)
         run(_inputs(file, 0), Station(setup, file.format, ears=ears), outputs=[])
-        return _outcome(unit, file)
+        return _outcome(unit, file, ears)
 
 
 def replay(unit: Unit) -> Outcome:
@@ -126,7 +133,7 @@ def replay(unit: Unit) -> Outcome:
         ears: Ears = setup.listener(file.format)
         if unit.clock:
             ears = SpooledEars(ears, read_spool(unit.sounds_spool))
-        station = Station(setup, file.format, unit.clock, ears)
+        station = Station(setup, file.format, unit.key, unit.clock, ears)
         with closing(ClipWriter(shared.folder, ClipPlanner(setup, _stream(unit, file)))) as clips:
             run(_inputs(file, unit.size_bytes), station, [clips, LogSpool(spool)])
-        return _outcome(unit, file)
+        return _outcome(unit, file, ears)

@@ -14,12 +14,12 @@ from msgspec.structs import replace
 from bittern import __version__
 from bittern.card import Card, Label, Place
 from bittern.errors import AudioError, BitternError
+from bittern.extras import require_extra
 from bittern.model import Model
 from bittern.sources.file import AudioFile
 from bittern.sources.folders import find_audio, printable
 from bittern_tools import console
 from bittern_tools.classify import Scorer
-from bittern_tools.extras import require_extra
 from bittern_tools.labelled import Recording, read_labelled, read_species_names
 from bittern_tools.scores import clip_scores
 from bittern_tools.training.examples import Examples
