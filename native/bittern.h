@@ -24,6 +24,7 @@ enum {
     BT_MAX_FRAME_SIZE = 32768,
     BT_MAX_WINDOW_FRAMES = 4096,
     BT_FEATURE_PLANES = 2,
+    BT_MAX_PLANES = 4,
     BT_EVERY_CHANNEL = -1,
     BT_NO_GATE = -1
 };
@@ -119,12 +120,43 @@ void bt_decibels(const float *power, size_t count, float *level_db);
 bt_status bt_features(const float *level_db, int32_t frames, int32_t window_frames, int32_t bands,
                       int32_t heard_bands, float *features);
 
-/* ---- Model: an int8 TFLite graph, run by LiteRT's C library -------------------------------- */
+/* ---- Spectrograms: BirdNET's front end ----------------------------------------------------- */
+
+typedef struct {
+    int32_t frame_size; /* a power of two */
+    int32_t hop;
+    float exponent;
+    const float *window;        /* [frame_size] */
+    const float *weights;       /* [bands][frame_size / 2 + 1] */
+    const float *of_a_constant; /* [bands]: what the weights make of a frame of ones */
+} bt_plane_config;
+
+typedef struct {
+    int32_t samples, frames, bands;
+    const bt_plane_config *planes;
+    int32_t plane_count;
+} bt_spectrograms_config;
+
+typedef struct bt_spectrograms bt_spectrograms;
+
+bt_status bt_spectrograms_create(const bt_spectrograms_config *config, bt_spectrograms **created);
+void bt_spectrograms_destroy(bt_spectrograms *spectrograms);
+
+/* Whether it reads and writes exactly this many values. */
+bool bt_spectrograms_fit(const bt_spectrograms *spectrograms, size_t samples, size_t features);
+
+/* Scales the samples to span -1..1. In each plane, a band is the weighted sum of the real parts of
+ * a windowed frame's bins; it is squared, and raised to the exponent. Writes
+ * features[bands][frames][planes], the highest band first. */
+void bt_spectrograms_run(bt_spectrograms *spectrograms, const float *samples, float *features);
+
+/* ---- Model: a TFLite graph, run by LiteRT's C library -------------------------------------- */
 
 typedef struct bt_model bt_model;
 
-/* The graph maps features to logits shaped [1, labels] or [1, steps, labels]. `flatbuffer` is
- * copied. `runtime_path` names LiteRT's shared library. */
+/* The graph has one input, and one output shaped [1, labels] or [1, steps, labels]. Each is int8,
+ * uint8 or float32. `flatbuffer` is borrowed, and aligned to 16 bytes. `runtime_path` names
+ * LiteRT's shared library. */
 bt_status bt_model_create(const char *runtime_path, const void *flatbuffer, size_t size,
                           bt_model **created);
 void bt_model_destroy(bt_model *model);
@@ -136,9 +168,14 @@ size_t bt_model_label_count(const bt_model *model);
 bt_status bt_model_metadata(const bt_model *model, const char *key, const void **bytes,
                             size_t *size);
 
-/* Quantizes, infers, and writes a score from 0 to 1 for each label: the probability whose odds
- * are the mean of the steps' odds. */
-bt_status bt_model_run(bt_model *model, const float *features, float *scores);
+typedef enum {
+    BT_LOGITS, /* a label's score is the probability whose odds are the mean of its steps' odds */
+    BT_SCORES  /* it is the greatest of its steps' values */
+} bt_output_kind;
+
+/* Quantizes, infers, and writes a score for each label. */
+bt_status bt_model_run(bt_model *model, const float *features, bt_output_kind output,
+                       float *scores);
 
 /* ---- Listener: a stream of audio in, the events of its detectors and classifiers out ------- */
 
@@ -167,7 +204,11 @@ typedef struct {
 
 typedef struct {
     bt_model *model; /* borrowed: it must outlive the listener */
+    bt_output_kind output;
+    /* A model that takes a waveform has frames of one sample: its frame_size, hop and bands are 1.
+     * Its last window is padded with zeros. */
     bt_filterbank_config mel;
+    bt_spectrograms *spectrograms; /* borrowed: between a waveform and the model, or NULL */
     int32_t window_frames;
     int32_t stride_frames;
     const float *thresholds; /* one for each of the model's labels */

@@ -2,6 +2,9 @@
 
 #define LONGEST_WINDOW_S 60
 #define BATCH_FRAMES (2 * BT_WIDEST_LANES)
+#define BATCH_SAMPLES 4096
+/* Less of a waveform than this, followed by zeros, would be heard as a click. */
+#define LEAST_LAST_WINDOW_SHARE 0.02
 
 /* The model's samples that `frames` frames cover. */
 static int64_t frames_span(const bt_classifier *classifier, int64_t frames) {
@@ -24,15 +27,34 @@ static int64_t frames_end(const bt_classifier *classifier, int64_t frames) {
     return to_position(classifier, frames_span(classifier, frames) - 1) + 1;
 }
 
+static bool takes_waveform(const bt_classifier *classifier) {
+    return classifier->config.mel.frame_size == 1;
+}
+
+static int64_t batch_frames(const bt_classifier *classifier) {
+    return takes_waveform(classifier) ? BATCH_SAMPLES : BATCH_FRAMES;
+}
+
+static bool fits_its_model(const bt_classifier *classifier) {
+    const bt_classifier_config *config = &classifier->config;
+    const bt_filterbank_config *mel = &config->mel;
+    size_t inputs = bt_model_feature_count(config->model), frames = config->window_frames;
+    if (!takes_waveform(classifier))
+        return !config->spectrograms && frames <= BT_MAX_WINDOW_FRAMES &&
+               mel->bands % BT_WIDEST_LANES == 0 &&
+               inputs == frames * mel->bands * BT_FEATURE_PLANES;
+    return bt_is_rate(mel->rate_hz) && mel->hop == 1 && mel->bands == 1 &&
+           (config->spectrograms ? bt_spectrograms_fit(config->spectrograms, frames, inputs)
+                                 : inputs == frames);
+}
+
 static bool is_valid(const bt_classifier *classifier) {
     const bt_classifier_config *config = &classifier->config;
-    size_t features = (size_t)config->window_frames * config->mel.bands * BT_FEATURE_PLANES;
     return config->model && config->thresholds && bt_within(config->audit_share, 0, 1) &&
+           bt_within(config->output, BT_LOGITS, BT_SCORES) &&
            bt_call_config_is_valid(&config->calls) &&
-           bt_within(config->window_frames, 1, BT_MAX_WINDOW_FRAMES) &&
            bt_within(config->stride_frames, 1, config->window_frames) &&
-           config->mel.bands % BT_WIDEST_LANES == 0 &&
-           bt_model_feature_count(config->model) == features &&
+           fits_its_model(classifier) &&
            frames_span(classifier, config->window_frames) <= LONGEST_WINDOW_S * config->mel.rate_hz;
 }
 
@@ -41,7 +63,9 @@ bt_status bt_classifier_init(bt_classifier *classifier, const bt_classifier_conf
     classifier->config = *config;
     classifier->rate_hz = rate_hz;
     classifier->gate = gate;
-    bt_status status = bt_filterbank_create(&config->mel, &classifier->filterbank);
+    bt_status status = takes_waveform(classifier)
+                           ? BT_OK
+                           : bt_filterbank_create(&config->mel, &classifier->filterbank);
     if (!status && !is_valid(classifier)) status = BT_BAD_ARGUMENT;
     if (!status && rate_hz != config->mel.rate_hz)
         status = bt_resampler_create(rate_hz, config->mel.rate_hz, &classifier->resampler);
@@ -49,14 +73,17 @@ bt_status bt_classifier_init(bt_classifier *classifier, const bt_classifier_conf
 
     size_t levels = (size_t)config->window_frames * config->mel.bands;
     classifier->reach = classifier->resampler ? bt_resampler_reach(classifier->resampler) : 0;
-    classifier->heard_bands = bt_filterbank_heard_bands(classifier->filterbank, rate_hz);
+    if (classifier->filterbank)
+        classifier->heard_bands = bt_filterbank_heard_bands(classifier->filterbank, rate_hz);
     classifier->labels = bt_model_label_count(config->model);
     classifier->segmenters = calloc(classifier->labels, sizeof(bt_segmenter));
-    classifier->resampled = calloc(frames_span(classifier, BATCH_FRAMES), sizeof(float));
-    classifier->level_db = bt_allocate_aligned(levels * sizeof(float));
-    classifier->features = bt_allocate_aligned(levels * BT_FEATURE_PLANES * sizeof(float));
+    classifier->resampled =
+        calloc(frames_span(classifier, batch_frames(classifier)), sizeof(float));
+    classifier->frames = bt_allocate_aligned(levels * sizeof(float));
+    classifier->features =
+        bt_allocate_aligned(bt_model_feature_count(config->model) * sizeof(float));
     classifier->scores = calloc(classifier->labels, sizeof(float));
-    if (!classifier->segmenters || !classifier->resampled || !classifier->level_db ||
+    if (!classifier->segmenters || !classifier->resampled || !classifier->frames ||
         !classifier->features || !classifier->scores)
         return BT_NO_MEMORY;
 
@@ -76,7 +103,7 @@ void bt_classifier_release(bt_classifier *classifier) {
     bt_filterbank_destroy(classifier->filterbank);
     free(classifier->segmenters);
     free(classifier->resampled);
-    free(classifier->level_db);
+    free(classifier->frames);
     free(classifier->features);
     free(classifier->scores);
 }
@@ -109,27 +136,32 @@ int64_t bt_classifier_due(const bt_classifier *classifier) {
     return frames_end(classifier, end_frame) + classifier->reach;
 }
 
-/* Makes level_db hold these frames. They are computed only now, so a shut gate saves them too. */
+/* Brings these frames to hand. They are computed only now, so a shut gate saves them too. */
 static void compute_frames(bt_classifier *classifier, const bt_tape *tape, int64_t first,
                            int64_t end) {
     const bt_filterbank_config *mel = &classifier->config.mel;
     int64_t kept = BT_MAX(0, classifier->end_frame - first);
     if (kept)
-        memmove(classifier->level_db,
-                classifier->level_db + (first - classifier->first_frame) * mel->bands,
+        memmove(classifier->frames,
+                classifier->frames + (first - classifier->first_frame) * mel->bands,
                 kept * mel->bands * sizeof(float));
 
-    for (int64_t frame = first + kept; frame < end; frame += BATCH_FRAMES) {
-        int64_t frames = BT_MIN(BATCH_FRAMES, end - frame);
+    int64_t batch = batch_frames(classifier);
+    for (int64_t frame = first + kept; frame < end; frame += batch) {
+        int64_t frames = BT_MIN(batch, end - frame);
         const float *samples = bt_tape_at(tape, frame_start(classifier, frame));
         if (classifier->resampler) {
             bt_resampler_run(classifier->resampler, samples, frame * mel->hop,
                              frames_span(classifier, frames), classifier->resampled);
             samples = classifier->resampled;
         }
-        float *rows = classifier->level_db + (frame - first) * mel->bands;
-        bt_filterbank_run(classifier->filterbank, samples, frames, rows);
-        bt_decibels(rows, frames * mel->bands, rows);
+        float *rows = classifier->frames + (frame - first) * mel->bands;
+        if (takes_waveform(classifier)) {
+            memcpy(rows, samples, frames * sizeof(float));
+        } else {
+            bt_filterbank_run(classifier->filterbank, samples, frames, rows);
+            bt_decibels(rows, frames * mel->bands, rows);
+        }
     }
     classifier->first_frame = first;
     classifier->end_frame = end;
@@ -139,10 +171,21 @@ static bt_status score_frames(bt_classifier *classifier, const bt_tape *tape, in
                               int64_t end) {
     const bt_classifier_config *config = &classifier->config;
     compute_frames(classifier, tape, first, end);
-    bt_status status =
-        bt_features(classifier->level_db, (int32_t)(end - first), config->window_frames,
-                    config->mel.bands, classifier->heard_bands, classifier->features);
-    return status ? status : bt_model_run(config->model, classifier->features, classifier->scores);
+    const float *input = classifier->features;
+    if (takes_waveform(classifier)) {
+        int64_t missing = config->window_frames - (end - first);
+        memset(classifier->frames + (end - first), 0, missing * sizeof(float));
+        if (config->spectrograms)
+            bt_spectrograms_run(config->spectrograms, classifier->frames, classifier->features);
+        else
+            input = classifier->frames;
+    } else {
+        bt_status status =
+            bt_features(classifier->frames, (int32_t)(end - first), config->window_frames,
+                        config->mel.bands, classifier->heard_bands, classifier->features);
+        if (status) return status;
+    }
+    return bt_model_run(config->model, input, config->output, classifier->scores);
 }
 
 static bool holds_a_label(const bt_classifier *classifier) {
@@ -215,13 +258,19 @@ bt_status bt_classifier_advance(bt_classifier *classifier, const bt_tape *tape, 
 bt_status bt_classifier_finish(bt_classifier *classifier, const bt_tape *sealed, bt_sink *sink) {
     bt_status status = run_due(classifier, sealed, sealed->end + classifier->reach, sink);
 
-    int64_t frames = BT_MAX(classifier->covered_frames, 1);
-    while (frames_end(classifier, frames + 1) <= sealed->end) frames++;
-    /* The last window reaches back over real audio. Only a stretch shorter than it is padded. */
-    if (!status && frames > classifier->covered_frames)
-        status =
-            run_window(classifier, sealed, BT_MAX(0, frames - classifier->config.window_frames),
-                       frames, sealed->end, sink);
+    const bt_classifier_config *config = &classifier->config;
+    int64_t covered = classifier->covered_frames, frames = BT_MAX(covered, 1);
+    for (int64_t step = config->window_frames; step > 0; step /= 2)
+        while (frames_end(classifier, frames + step) <= sealed->end) frames += step;
+    /* A last window of log-mel frames reaches back over real audio. That of a waveform is padded,
+     * as its model's own tools would pad it. */
+    int64_t first = BT_MAX(0, frames - config->window_frames), least = 1;
+    if (takes_waveform(classifier) && covered) {
+        first = classifier->next_window_frame;
+        least += (int64_t)(LEAST_LAST_WINDOW_SHARE * config->window_frames);
+    }
+    if (!status && frames - covered >= least)
+        status = run_window(classifier, sealed, first, frames, sealed->end, sink);
 
     for (size_t label = 0; label < classifier->labels; label++)
         bt_segmenter_close(&classifier->segmenters[label], sealed->end, sink);

@@ -1,4 +1,5 @@
-/* A model on one channel: windows of log-mel frames, scored, and joined into bouts by label. */
+/* A model on one channel: windows of log-mel frames or samples, scored, and joined into bouts by
+ * label. */
 #ifndef BT_CLASSIFIER_H
 #define BT_CLASSIFIER_H
 
@@ -11,12 +12,12 @@ typedef struct {
     const bt_detector *gate;
     bt_resampler *resampler; /* NULL where the audio has the model's rate */
     int32_t reach;
-    bt_filterbank *filterbank;
+    bt_filterbank *filterbank; /* NULL for a waveform */
     int32_t heard_bands;
     bt_segmenter *segmenters;
 
-    float *resampled, *level_db, *features, *scores;
-    int64_t first_frame, end_frame; /* of those in level_db, which overlapping windows share */
+    float *resampled, *frames, *features, *scores;
+    int64_t first_frame, end_frame; /* of those at hand, which overlapping windows share */
     int64_t next_window_frame, covered_frames;
     bool shedding;
     bt_tally tally;

@@ -29,6 +29,30 @@ static bt_band design_band(const bt_filterbank_config *config, int32_t index, do
     return (bt_band){first, end - first};
 }
 
+static bt_filterbank *allocate(const bt_filterbank_config *config, size_t weights) {
+    bt_filterbank *bank = calloc(1, sizeof *bank);
+    if (!bank) return NULL;
+    int32_t size = config->frame_size, bins = size / 2 + 1;
+    bank->kernels = bt_spectral_kernels_best();
+    bank->config = *config;
+    bank->first_bin = bins;
+    bank->window = bt_allocate_aligned(size * sizeof(float));
+    bank->bands = calloc(config->bands, sizeof *bank->bands);
+    bank->weights = calloc(weights, sizeof(float));
+    bank->bin_power = bt_allocate_aligned(bins * bank->kernels->lanes * sizeof(float));
+    if (bt_fft_init(&bank->fft, size / 2, bank->kernels->lanes) && bank->window && bank->bands &&
+        bank->weights && bank->bin_power)
+        return bank;
+    bt_filterbank_destroy(bank);
+    return NULL;
+}
+
+static void set_band(bt_filterbank *bank, int32_t index, bt_band band) {
+    bank->bands[index] = band;
+    bank->first_bin = BT_MIN(bank->first_bin, band.first_bin);
+    bank->end_bin = BT_MAX(bank->end_bin, band.first_bin + band.bins);
+}
+
 bt_status bt_filterbank_create(const bt_filterbank_config *config, bt_filterbank **created) {
     *created = NULL;
     if (!bt_is_band(config->low_hz, config->high_hz, config->rate_hz) ||
@@ -38,21 +62,10 @@ bt_status bt_filterbank_create(const bt_filterbank_config *config, bt_filterbank
         !bt_within(config->shape, BT_BANDS_EVEN, BT_BANDS_MEL))
         return BT_BAD_ARGUMENT;
 
-    bt_filterbank *bank = calloc(1, sizeof *bank);
-    if (!bank) return BT_NO_MEMORY;
-    int32_t size = config->frame_size, bins = size / 2 + 1;
-    bank->kernels = bt_spectral_kernels_best();
-    bank->config = *config;
-    bank->window = bt_allocate_aligned(size * sizeof(float));
-    bank->bands = calloc(config->bands, sizeof *bank->bands);
+    int32_t size = config->frame_size;
     /* A bin lies in two bands at most, and each band may reach into one more at each end. */
-    bank->weights = calloc(2 * (bins + config->bands), sizeof(float));
-    bank->bin_power = bt_allocate_aligned(bins * bank->kernels->lanes * sizeof(float));
-    if (!bt_fft_init(&bank->fft, size / 2, bank->kernels->lanes) || !bank->window || !bank->bands ||
-        !bank->weights || !bank->bin_power) {
-        bt_filterbank_destroy(bank);
-        return BT_NO_MEMORY;
-    }
+    bt_filterbank *bank = allocate(config, 2 * (size / 2 + 1 + config->bands));
+    if (!bank) return BT_NO_MEMORY;
 
     int32_t length = size - config->padding;
     for (int32_t i = 0; i < length; i++)
@@ -62,10 +75,33 @@ bt_status bt_filterbank_create(const bt_filterbank_config *config, bt_filterbank
     double window_energy = 0.375 * length, scale = 2 / (4 * size * window_energy);
     float *weights = bank->weights;
     for (int32_t i = 0; i < config->bands; i++) {
-        bank->bands[i] = design_band(config, i, scale, weights);
+        set_band(bank, i, design_band(config, i, scale, weights));
         weights += bank->bands[i].bins;
     }
     *created = bank;
+    return BT_OK;
+}
+
+bt_status bt_filterbank_create_real(const bt_plane_config *plane, int32_t bands,
+                                    bt_filterbank **created) {
+    int32_t bins = plane->frame_size / 2 + 1;
+    bt_filterbank_config config = {
+        .frame_size = plane->frame_size, .hop = plane->hop, .bands = bands};
+    bt_filterbank *bank = *created = allocate(&config, (size_t)bands * bins);
+    if (!bank) return BT_NO_MEMORY;
+    bank->sums_real_parts = true;
+    memcpy(bank->window, plane->window, plane->frame_size * sizeof(float));
+
+    float *weights = bank->weights;
+    for (int32_t i = 0; i < bands; i++) {
+        const float *row = plane->weights + (size_t)i * bins;
+        int32_t first = 0, end = bins;
+        while (end > 0 && row[end - 1] == 0) end--;
+        while (first < end && row[first] == 0) first++;
+        set_band(bank, i, (bt_band){first, end - first});
+        /* Half, because the kernel's bins are doubled. */
+        for (int32_t bin = first; bin < end; bin++) *weights++ = row[bin] / 2;
+    }
     return BT_OK;
 }
 

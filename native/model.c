@@ -1,4 +1,4 @@
-/* Quantizing, int8 inference through LiteRT, and pooling the logits into scores. */
+/* Quantizing, inference through LiteRT, and pooling the outputs into scores. */
 #include <dlfcn.h>
 
 #include "kernels/kernels.h"
@@ -8,6 +8,8 @@
 
 typedef struct {
     litert_handle buffer;
+    bool is_float;
+    uint8_t sign_bit; /* flipping it makes a uint8 an int8, whose zero point is the one below */
     litert_quantization quantization;
     size_t elements, last_dimension;
 } tensor;
@@ -16,11 +18,12 @@ struct bt_model {
     const bt_kernels *kernels;
     void *library;
     litert_api litert;
-    void *flatbuffer;
     litert_handle environment, graph, options, compiled;
     tensor input, output;
-    double odds[256]; /* of each int8 logit, from -128 */
+    double values[256], odds[256]; /* of each byte of a quantized output */
 };
+
+static double to_odds(double logit) { return exp(BT_MIN(100, logit)); }
 
 static bt_status load_runtime(bt_model *model, const char *path) {
     /* The library keeps process-wide state, so it is never unmapped. */
@@ -44,12 +47,20 @@ static bt_status bind_tensor(bt_model *model, litert_handle handle, litert_handl
                              tensor *bound) {
     const litert_api *litert = &model->litert;
     litert_tensor_type type;
-    if (litert->GetRankedTensorType(handle, &type) || type.element_type != LITERT_ELEMENT_INT8 ||
-        !bt_within(type.layout.rank, 1, LITERT_MAX_RANK) ||
-        litert->GetPerTensorQuantization(handle, &bound->quantization) ||
-        !bt_within(bound->quantization.scale, 1e-12, 1e12) ||
-        !bt_within((double)bound->quantization.zero_point, INT8_MIN, INT8_MAX))
+    if (litert->GetRankedTensorType(handle, &type) ||
+        !bt_within(type.layout.rank, 1, LITERT_MAX_RANK))
         return BT_UNSUPPORTED_MODEL;
+    bound->is_float = type.element_type == LITERT_ELEMENT_FLOAT32;
+    bound->sign_bit = type.element_type == LITERT_ELEMENT_UINT8 ? 0x80 : 0;
+    if (!bound->is_float) {
+        if ((type.element_type != LITERT_ELEMENT_INT8 && !bound->sign_bit) ||
+            litert->GetPerTensorQuantization(handle, &bound->quantization) ||
+            !bt_within(bound->quantization.scale, 1e-12, 1e12) ||
+            !bt_within((double)bound->quantization.zero_point - bound->sign_bit, INT8_MIN,
+                       INT8_MAX))
+            return BT_UNSUPPORTED_MODEL;
+        bound->quantization.zero_point -= bound->sign_bit;
+    }
 
     bound->elements = 1;
     for (unsigned axis = 0; axis < type.layout.rank; axis++) {
@@ -65,11 +76,11 @@ static bt_status bind_tensor(bt_model *model, litert_handle handle, litert_handl
                : BT_OK;
 }
 
-static bt_status compile(bt_model *model, size_t size) {
+static bt_status compile(bt_model *model, const void *flatbuffer, size_t size) {
     const litert_api *litert = &model->litert;
     litert_handle signature, input, output, input_needs, output_needs;
     size_t inputs, outputs;
-    if (litert->CreateModelFromBuffer(model->environment, model->flatbuffer, size, &model->graph) ||
+    if (litert->CreateModelFromBuffer(model->environment, flatbuffer, size, &model->graph) ||
         litert->GetModelSignature(model->graph, 0, &signature) ||
         litert->GetNumSignatureInputs(signature, &inputs) ||
         litert->GetNumSignatureOutputs(signature, &outputs))
@@ -93,25 +104,23 @@ static bt_status compile(bt_model *model, size_t size) {
 bt_status bt_model_create(const char *runtime_path, const void *flatbuffer, size_t size,
                           bt_model **created) {
     *created = NULL;
-    if (!runtime_path || !flatbuffer || !size) return BT_BAD_ARGUMENT;
+    if (!runtime_path || !flatbuffer || (uintptr_t)flatbuffer % 16 || !size) return BT_BAD_ARGUMENT;
     bt_model *model = calloc(1, sizeof *model);
     if (!model) return BT_NO_MEMORY;
     model->kernels = bt_kernels_best();
-    model->flatbuffer = bt_allocate_aligned(size);
-    bt_status status = model->flatbuffer ? load_runtime(model, runtime_path) : BT_NO_MEMORY;
-    if (!status) {
-        memcpy(model->flatbuffer, flatbuffer, size);
-        status = compile(model, size);
-    }
+    bt_status status = load_runtime(model, runtime_path);
+    if (!status) status = compile(model, flatbuffer, size);
     if (status) {
         bt_model_destroy(model);
         return status;
     }
 
-    litert_quantization logits = model->output.quantization;
+    const tensor *output = &model->output;
     for (int value = INT8_MIN; value <= INT8_MAX; value++) {
-        double logit = (double)(value - logits.zero_point) * logits.scale;
-        model->odds[value - INT8_MIN] = exp(fmin(logit, 100));
+        uint8_t byte = (uint8_t)value ^ output->sign_bit;
+        model->values[byte] =
+            (double)(value - output->quantization.zero_point) * output->quantization.scale;
+        model->odds[byte] = to_odds(model->values[byte]);
     }
     *created = model;
     return BT_OK;
@@ -127,7 +136,6 @@ void bt_model_destroy(bt_model *model) {
     if (model->graph) litert->DestroyModel(model->graph);
     if (model->environment) litert->DestroyEnvironment(model->environment);
     if (model->library) dlclose(model->library);
-    free(model->flatbuffer);
     free(model);
 }
 
@@ -139,26 +147,47 @@ bt_status bt_model_metadata(const bt_model *model, const char *key, const void *
     return model->litert.GetModelMetadata(model->graph, key, bytes, size) ? BT_BAD_MODEL : BT_OK;
 }
 
-bt_status bt_model_run(bt_model *model, const float *features, float *scores) {
-    const litert_api *litert = &model->litert;
-    tensor *input = &model->input, *output = &model->output;
-    void *memory;
-    if (litert->LockTensorBuffer(input->buffer, &memory, LITERT_LOCK_WRITE))
-        return BT_INFERENCE_FAILED;
+static void fill_input(const bt_model *model, const float *features, void *memory) {
+    const tensor *input = &model->input;
+    if (input->is_float) {
+        memcpy(memory, features, input->elements * sizeof *features);
+        return;
+    }
     model->kernels->quantize(features, input->elements, input->quantization.scale,
                              (int32_t)input->quantization.zero_point, memory);
-    if (litert->UnlockTensorBuffer(input->buffer) ||
-        litert->RunCompiledModel(model->compiled, 0, 1, &input->buffer, 1, &output->buffer) ||
-        litert->LockTensorBuffer(output->buffer, &memory, LITERT_LOCK_READ))
-        return BT_INFERENCE_FAILED;
+    if (input->sign_bit)
+        for (uint8_t *byte = memory, *end = byte + input->elements; byte < end; byte++)
+            *byte ^= 0x80;
+}
 
-    const int8_t *logits = memory;
-    size_t labels = output->last_dimension, steps = output->elements / labels;
+static void pool_output(const bt_model *model, const void *memory, bt_output_kind kind,
+                        float *scores) {
+    const float *floats = model->output.is_float ? memory : NULL;
+    const uint8_t *bytes = memory;
+    size_t labels = model->output.last_dimension, elements = model->output.elements;
     for (size_t label = 0; label < labels; label++) {
-        double odds = 0;
-        for (size_t step = 0; step < steps; step++)
-            odds += model->odds[logits[step * labels + label] - INT8_MIN];
-        scores[label] = (float)(odds / (odds + (double)steps));
+        double odds = 0, greatest = -INFINITY;
+        for (size_t i = label; i < elements; i += labels) {
+            if (kind == BT_LOGITS)
+                odds += floats ? to_odds(floats[i]) : model->odds[bytes[i]];
+            else
+                greatest = fmax(greatest, floats ? floats[i] : model->values[bytes[i]]);
+        }
+        double steps = (double)(elements / labels);
+        scores[label] = (float)(kind == BT_LOGITS ? odds / (odds + steps) : greatest);
     }
-    return litert->UnlockTensorBuffer(output->buffer) ? BT_INFERENCE_FAILED : BT_OK;
+}
+
+bt_status bt_model_run(bt_model *model, const float *features, bt_output_kind kind, float *scores) {
+    const litert_api *litert = &model->litert;
+    litert_handle *input = &model->input.buffer, *output = &model->output.buffer;
+    void *memory;
+    if (litert->LockTensorBuffer(*input, &memory, LITERT_LOCK_WRITE)) return BT_INFERENCE_FAILED;
+    fill_input(model, features, memory);
+    if (litert->UnlockTensorBuffer(*input) ||
+        litert->RunCompiledModel(model->compiled, 0, 1, input, 1, output) ||
+        litert->LockTensorBuffer(*output, &memory, LITERT_LOCK_READ))
+        return BT_INFERENCE_FAILED;
+    pool_output(model, memory, kind, scores);
+    return litert->UnlockTensorBuffer(*output) ? BT_INFERENCE_FAILED : BT_OK;
 }

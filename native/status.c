@@ -7,7 +7,8 @@ const char *bt_status_text(bt_status status) {
     case BT_NO_MEMORY: return "there is not enough memory";
     case BT_NO_RUNTIME: return "LiteRT's library could not be loaded";
     case BT_BAD_MODEL: return "LiteRT could not read the model";
-    case BT_UNSUPPORTED_MODEL: return "the model does not map one int8 input to int8 logits";
+    case BT_UNSUPPORTED_MODEL:
+        return "it needs one input and one output, each int8, uint8 or float";
     case BT_INFERENCE_FAILED: return "LiteRT could not run the model";
     }
     return "unknown status";

@@ -10,7 +10,7 @@ from bittern.core.station import Station
 from bittern.events import Audio, AudioFormat, Detection, End
 from bittern.model import Model
 from bittern.setup import Setup
-from bittern_tools.training.packaging import with_card
+from bittern_tools.packaging import with_card
 
 RATE_HZ = 16_000
 LOW_HZ, HIGH_HZ = 1000, 4000

@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
-from itertools import chain, cycle
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -17,7 +17,7 @@ from bittern.errors import BitternError
 from bittern.outputs.log import insert
 from bittern_tools.benchmark.alsa_file import PacedPipe, alsa_config
 from rigs import Records, calls_at, wait_for
-from scenes import LOW_HZ, tone_model
+from scenes import HIGH_HZ, LOW_HZ, tone_model
 from servers import Mosquitto, WebServer, certify
 from tiers import by_tier, need
 
@@ -146,23 +146,24 @@ def test_an_answer_that_could_change_keeps_the_message(field, server, status):
     assert {path for path, _ in server.requests} == {"/hook"}
 
 
-@only(WebServer)
-def test_a_message_that_will_never_be_taken_does_not_block_the_rest(field, server):
-    answers = chain([422], cycle([200]))
-    server.answer = lambda _: next(answers)
-    server.start()
-    field.run(site(server), 5, calls_at(2, 3))
-    assert outcomes(field) == {"refused": 1, "sent": 1}
-    assert server.requests[1][1]["Idempotency-Key"] == server.messages[0]["id"]
-
-
-@only(Mosquitto)
-def test_a_topic_that_the_broker_forbids_is_not_taken_for_sent(field, server):
-    Path("acl").write_text("topic readwrite other/#\n")
+def test_a_label_that_is_turned_down_waits_and_holds_up_nothing_else(field, server):
+    Path("acl").write_text("topic write bittern/+/detections/high\n")
     server.settings = f"allow_anonymous true\nacl_file {Path('acl').absolute()}"
+    server.answer = lambda message: 200 if message.get("label") == "high" else 422
     server.start()
+    low, high = calls_at(2.1, 4.1, hz=LOW_HZ), calls_at(6.1, hz=HIGH_HZ)
+    settings = site(server, "heartbeat: 1s", "{source: tones}") + "classifiers: {tones: {model: t}}"
+    field.at(8, lambda: field.await_problem("turns some messages down"))
+    field.run(settings, 10, lambda at_s: (low if at_s < 5 else high)(at_s))
+    assert [message["label"] for message in wait_for(lambda: server.messages)] == ["high"]
+    assert outcomes(field) == {"sent": 1, "waiting": 2}
+    assert "turns some messages down" in field.notices()
+
+
+def test_messages_for_a_link_that_was_renamed_are_reported(field, server):
     field.run(site(server), 4, calls_at(2))
-    assert outcomes(field) == {"waiting": 1}
+    field.run(site(server).replace("base", "camp"), 4)
+    assert "wait for a link 'base'" in field.notices()
 
 
 @only(Mosquitto)
@@ -210,7 +211,10 @@ def test_credentials_go_by_tls_and_never_reach_the_log(field, server, user, opti
     assert wait_for(lambda: server.messages)
     if isinstance(server, WebServer):
         ((path, headers),) = server.requests
-        assert path == "/hunter?key=hunter"
+        assert (path, headers["Idempotency-Key"]) == (
+            "/hunter?key=hunter",
+            server.messages[0]["id"],
+        )
         assert base64.b64decode(headers["Authorization"].split()[1]) == b"ecologist:hunter/2"
     assert b"127.0.0.1" in all_that_was_written(field)
     assert b"hunter" not in all_that_was_written(field)
@@ -234,6 +238,10 @@ def test_a_server_that_cannot_prove_who_it_is_gets_nothing(field, server):
         "url: 'https://me:hunter/2@host'",
         "url: 'https://me:1#hunter@host'",
         "url: 'https://host/hunter 2'",
+        "url: 'https://me:p@hunter#1@host'",
+        "url: https://host, username: me, password: a,hunter",
+        "url: https://host, username: me, password: *hunter",
+        "url: https://host, username: me, password: !hunter ",
         "url: https://host, headers: {Key: hunteré}",
     ],
 )
@@ -287,3 +295,17 @@ def test_a_locked_outbox_stops_no_message_and_catches_up(desk, monkeypatch):
         outbox.remove("base", outbox.oldest("base", with_its_topic=False))
     with closing(Outbox(desk, ["base"])) as reopened:
         assert reopened.oldest("base", with_its_topic=True) == letters[1:]
+
+
+def test_an_outbox_that_was_locked_at_the_start_is_read_later(desk, monkeypatch):
+    monkeypatch.setattr("bittern.actions.outbox._RETRY_S", 2)
+    older, newer = (Letter(name, "topic", b"{}") for name in "ba")
+    with closing(Outbox(desk, ["base"])) as outbox:
+        outbox.put("base", older, most=5)
+    with closing(sqlite3.connect("outbox.sqlite")) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        outbox = Outbox(desk, ["base"])
+        outbox.put("base", newer, most=5)
+    outbox.close()
+    assert outbox.oldest("base", with_its_topic=True) == [older, newer]
+    assert not any(outbox.problems)

@@ -1,37 +1,71 @@
 """The accuracy targets, on the public recordings in BITTERN_DATA."""
 
-import json
+from pathlib import Path
 
+import numpy as np
 import pytest
 
-from bittern.model import load_model
 from bittern.sources.file import AudioFile
-from bittern_tools.benchmark import accuracy
-from tiers import SOAK
+from bittern_tools.labels.reading import Reader
+from tiers import SOAK, slow
 
 
-def test_the_song_preset_finds_the_finchs_syllables(data):
-    assert accuracy.song_f1(data / "finch") >= 0.98
+def evaluated(bittern, *arguments):
+    rows = bittern.table("evaluate", *arguments, "--format", "csv")
+    return {row["measure"]: float(row["value"]) for row in rows}
+
+
+def test_the_song_preset_finds_the_finchs_syllables(data, bittern):
+    assert evaluated(bittern, data / "finch", "-c", "song")["f1"] >= 0.98
 
 
 @pytest.mark.parametrize("part", ["train", "test"])
-def test_the_birds_detector_touches_calls_and_stays_shut_otherwise(data, part):
-    touched, open_share = accuracy.bird_detector_shares(data / "birds" / part)
-    assert touched >= 0.96
-    assert open_share <= 0.15
+def test_the_birds_detector_touches_calls_and_stays_shut_otherwise(data, bittern, part):
+    figures = evaluated(bittern, data / "birds" / part)
+    assert figures["calls_touched"] >= 0.96
+    assert figures["open_on_empty"] <= 0.15
 
 
-def test_the_shipped_model_scores_what_its_card_says(data):
-    model = load_model("provence")
-    auc = accuracy.model_scores(data / "birds/test", model)["auc"]
-    assert auc >= 0.92
-    assert auc == pytest.approx(model.card.scores["test_auc"], abs=0.003)
+@pytest.mark.parametrize(
+    ("preset", "folder"), [("whales", "right-whale/test"), ("primates", "gibbon/test")]
+)
+def test_a_presets_detector_hears_its_animals(data, bittern, preset, folder):
+    bittern("replay", data / folder, "-c", preset, "-o", "out")
+    heard = {row["file"] for row in bittern.table("detections", "out")}
+    clips = Reader().labelled([data / folder])
+    assert np.mean([c.path in heard for c in clips if {"upcall", "gibbon"} & set(c.labels)]) >= 0.9
+
+
+@slow
+def test_tuning_reaches_its_target_on_the_meerkats(data, bittern):
+    bittern("tune", data / "meerkat", "-o", "tuned.yaml")
+    assert evaluated(bittern, data / "meerkat", "-c", "tuned.yaml")["f1"] >= 0.82
+
+
+def test_the_shipped_model_knows_what_it_was_trained_on(data, bittern):
+    """It has learnt from these clips, so this shows only that it is wired aright."""
+    assert evaluated(bittern, data / "birds/test", "--model", "provence")["auc"] >= 0.99
+    assert evaluated(bittern, data / "noise", "--model", "provence")["empty_clips_reported"] <= 0.05
 
 
 @pytest.mark.skipif(not SOAK, reason="takes minutes: runs in the soak")
-def test_training_with_no_options_reaches_the_target(data, bittern):
-    bittern("train", data / "birds/train", "--test", data / "birds/test", "-o", "birds.tflite")
-    assert json.loads(bittern("card", "birds.tflite").stdout)["scores"]["test_auc"] >= 0.92
+@pytest.mark.parametrize(
+    ("name", "targets"),
+    [
+        ("birds", {"auc": 0.94, "cmap": 0.71, "precision": 0.8, "recall": 0.5}),
+        ("right-whale", {"auc": 0.975}),
+        ("gibbon", {"auc": 0.98}),
+    ],
+)
+def test_training_with_no_options_reaches_its_targets(data, bittern, name, targets):
+    bittern("train", data / name / "train", "-o", "m.tflite")
+    figures = evaluated(bittern, data / name / "test", "--model", "m.tflite")
+    print(name, figures)
+    assert {key: figures[key] for key, least in targets.items() if figures[key] < least} == {}
+    assert Path("m.tflite").stat().st_size <= 400_000
+    if name == "birds":
+        noise = evaluated(bittern, data / "noise", "--model", "m.tflite")
+        assert noise["empty_clips_reported"] <= 0.05
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,16 @@ def test_another_label_in_the_same_window_stops_a_rule_without_delaying_it(wante
     assert len(plain) == 2
 
 
+def test_the_label_that_stops_a_rule_does_not_fire_it():
+    settings = rule("when: {source: tones, unless: high}")
+    assert fired_s(hear(settings, calls((2.1, HIGH_HZ), (6.1, LOW_HZ)))) == [6]
+
+
+def test_waiting_for_confirmation_does_not_widen_unless():
+    settings = rule("when: {source: calls, unless: high}, confirm: {label: low, within: 30s}")
+    assert fired_s(hear(settings, calls((2.1, LOW_HZ), (12.1, HIGH_HZ))), confirmed=True) == [2.1]
+
+
 def test_a_detector_waits_to_hear_whether_its_call_was_the_other_label():
     settings = rule("when: {source: calls, unless: {label: high, within: 3s}}, do: [audio]")
     events = hear(settings, calls((2.1, HIGH_HZ), (4, UNNAMED_HZ), (9, UNNAMED_HZ)))

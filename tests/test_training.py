@@ -1,12 +1,14 @@
-"""Labelled folders, scores, and `bittern train`."""
+"""`bittern train`: what it chooses, what it refuses, and what it makes."""
 
 import json
+import shutil
+import signal
+import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
-import scipy.stats
 
 from bittern.errors import BitternError
 from bittern.events import AudioFormat, Detection
@@ -14,105 +16,31 @@ from bittern.extras import require_extra
 from bittern.model import load_model
 from bittern.native import decibels, window_features
 from bittern_tools.classify import Scorer
-from bittern_tools.labelled import Recording, read_labelled
-from bittern_tools.scores import auc_and_cmap, count_matches
+from bittern_tools.labels.reading import Reader
+from bittern_tools.labels.recording import Call, Recording
+from bittern_tools.training.dataset import hold_out
 from bittern_tools.training.spectrograms import read_spectrogram
+from bittern_tools.training.survey import choose_features, survey
 from scenes import only, scene, to_int16
 from tiers import need, slow
 
-LABELS = "file,label\na.wav,wren\na.wav,owl\nsub/b.wav,\n"
-EVENTS = "file,start_s,end_s,label\na.wav,0.5,1.25,wren\na.wav,2,3,Unknown\n"
-EXPECTED = [Recording("set/a.wav", {"owl": [], "wren": [(0.5, 1.25)]}), Recording("set/sub/b.wav")]
-
 
 @pytest.fixture
-def labelled(write_audio):
-    for name in ("a.wav", "sub/b.wav"):
-        write_audio(f"set/{name}", scene(0.1))
-
-    def read(labels=LABELS, events=EVENTS):
-        for name, text in [("labels.csv", labels), ("events.csv", events)]:
-            if text is not None:
-                Path("set", name).write_bytes(text.encode())
-        return read_labelled(Path("set"))
-
-    return read
-
-
-@pytest.mark.parametrize(
-    "save",
-    [
-        str,
-        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-        lambda text: text.replace(",", ";").replace("0.5", "0,5").replace("1.25", "1,25"),
-        lambda text: text.replace(",", "\t").replace("\n", "\r"),
-        lambda text: "Survey 2024,,\n\n" + text.replace("\n", ",\n,,\n"),
-        lambda text: text.replace("file,", "File, ").replace("start_s", "Start (s)"),
-        lambda text: text.replace("a.wav", '"A.WAV"').replace("sub/", ".\\sub\\"),
-    ],
-)
-def test_tables_as_people_save_them_mean_the_same(labelled, save):
-    assert labelled(save(LABELS), save(EVENTS)) == EXPECTED
-
-
-def test_events_alone_give_the_classes(labelled):
-    assert labelled(labels=None) == [
-        Recording("set/a.wav", {"Unknown": [(2, 3)], "wren": [(0.5, 1.25)]})
-    ]
-
-
-def test_folders_are_classes(write_audio):
-    for name in ("Background/a.wav", "wren/site/b.wav"):
-        write_audio(f"set/{name}", scene(0.1))
-    assert [each.calls for each in read_labelled(Path("set"))] == [{}, {"wren": []}]
-
-
-@pytest.mark.parametrize(
-    ("right", "wrong", "message"),
-    [
-        ("a.wav,2", "aa.wav,2", "line 3: there is no audio file 'aa.wav'; did you mean 'a.wav'"),
-        ("1.25", "soon", "line 2: 'soon' in 'end_s' is not a number"),
-        ("1.25", "0.25", "line 2: this call ends before it starts"),
-        ("1.25", "1,25", "line 2: this row has more cells"),
-        ("start_s", "begin", "needs a header with the columns file, start_s, end_s, label"),
-    ],
-)
-def test_a_mistake_in_a_table_is_reported_with_its_line(labelled, right, wrong, message):
-    with pytest.raises(BitternError, match=message):
-        labelled(events=EVENTS.replace(right, wrong))
-
-
-def test_auc_matches_scipy_and_cmap_a_worked_example():
-    random = np.random.default_rng(0)
-    truth = random.random((200, 1)) < 0.3
-    scores = np.round(truth + random.normal(size=truth.shape))
-    wins = scipy.stats.mannwhitneyu(scores[truth], scores[~truth]).statistic
-    assert auc_and_cmap(truth, scores)[0] == pytest.approx(wins / truth.sum() / (~truth).sum())
-    truth = np.array([[1, 0], [0, 0], [1, 0], [0, 0]], bool)
-    assert auc_and_cmap(truth, np.c_[[4.0, 3, 2, 1], np.ones(4)]) == pytest.approx(
-        (0.75, (1 + 2 / 3) / 2)
-    )
-
-
-def test_a_detection_matches_one_call_at_most():
-    calls = np.array([[0, 1], [1, 2], [5, 6]], float)
-    assert count_matches(calls, np.array([[0, 2], [5, 5.2]])) == 1
-    assert count_matches(calls, np.array([[0, 0.5], [0.5, 1], [1.1, 2]])) == 2
+def tensorflow():
+    need(find_spec("tensorflow"), "TensorFlow")
 
 
 @pytest.mark.parametrize("rate_hz", [16_000, 44_100, 48_000])
 def test_training_sees_exactly_what_the_recorder_sees(write_audio, rate_hz):
     model, samples = load_model("provence"), to_int16(scene(1, (0.2, 0.4, 4000), rate_hz=rate_hz))
-    spectrogram = read_spectrogram(
-        Recording(str(write_audio("a.wav", samples, rate_hz))), model.card.features
-    )
-    frames = model.card.features.window_frames
-    trained = model.graph(
-        window_features(decibels(spectrogram.power), frames, spectrogram.heard_bands)
+    features = model.card.features
+    spectrogram = read_spectrogram(Recording(str(write_audio("a.wav", samples, rate_hz))), features)
+    window = window_features(
+        decibels(spectrogram.power), features.window_frames, spectrogram.heard_bands
     )
     listener = Scorer(model).setup.listener(AudioFormat(rate_hz, 1))
     sounds = listener.feed(samples[:, None]) + listener.interrupt(len(samples))
-    assert [call.score for call in only(Detection, sounds)] == trained.tolist()
+    assert [call.score for call in only(Detection, sounds)] == model.scores(window).tolist()
 
 
 def test_a_missing_extra_gets_the_install_command():
@@ -120,36 +48,114 @@ def test_a_missing_extra_gets_the_install_command():
         require_extra("train", "numpy", "no_such_module")
 
 
-def write_classes(write_audio, folder, seed):
+def write_classes(write_audio, folder, seed, pitches_hz, rates_hz, clips=3, scale=1.0):
+    """Each class has its own rate. `scale` stretches every time."""
     random = np.random.default_rng(seed)
-    for number in range(6):
-        for label, hz in [("low", 1500), ("high", 4500), ("background", 0)]:
-            start_s, rate_hz = random.uniform(0.1, 1), 16_000 if number else 22_050
-            calls = [(start_s + 0.3 * i, start_s + 0.3 * i + 0.15, hz) for i in range(3)]
-            samples = scene(2, *calls, rate_hz=rate_hz, seed=random.integers(2**30))
+    for number in range(clips):
+        for (label, hz), rate_hz in zip(pitches_hz.items(), rates_hz, strict=True):
+            starts_s = (random.uniform(0.1, 1) + 0.3 * np.arange(3)) * scale
+            calls = [
+                (start, start + 0.15 * scale, hz * random.uniform(0.97, 1.03)) for start in starts_s
+            ]
+            samples = scene(2 * scale, *calls, rate_hz=rate_hz, seed=random.integers(2**30))
             write_audio(f"{folder}/{label}/{number}.wav", samples, rate_hz)
 
 
-@slow
-def test_train_makes_a_model_that_tells_new_clips_apart(bittern, write_audio):
-    need(find_spec("tensorflow"), "TensorFlow")
-    write_classes(write_audio, "train", seed=0)
-    write_classes(write_audio, "test", seed=1)
-    Path("train/low/broken.wav").write_text("not audio")
-    done = bittern(
-        "train", "train", "--test", "test", "--steps", 200, "-o", "new/mine.tflite", status=1
+@pytest.mark.parametrize(
+    ("pitches_hz", "rates_hz", "scale", "rate_hz", "window_s"),
+    [
+        ((1500, 6000), (16_000, 16_000), 1, 16_000, 1.8),
+        ((90, 200), (48_000, 48_000), 3, 3000, 3.2),
+        ((90, 200), (2000, 2000), 1, 2000, 1.8),
+        ((25_000, 110_000), (384_000, 384_000), 0.1, 384_000, 0.18),
+        ((3000, 50_000), (48_000, 250_000), 0.2, 250_000, 0.36),
+    ],
+)
+def test_the_rate_band_and_window_follow_the_calls(
+    write_audio, pitches_hz, rates_hz, scale, rate_hz, window_s
+):
+    write_classes(
+        write_audio, "set", 0, dict(zip("ab", pitches_hz, strict=True)), rates_hz, scale=scale
     )
-    assert [line.split()[0] for line in done.stderr.splitlines()] == ["Could", "Training", "Took"]
+    features = choose_features([survey(each) for each in Reader().labelled([Path("set")])])
+    assert (features.sample_rate_hz, features.window_s) == (rate_hz, pytest.approx(window_s, 0.03))
+    assert min(pitches_hz) / 8 < features.low_hz < min(pitches_hz)
+    assert max(pitches_hz) < features.high_hz
+
+
+def test_drawn_boxes_give_the_band_and_long_calls_a_long_window(write_audio):
+    path = str(write_audio("a.wav", scene(9, rate_hz=48_000), 48_000))
+    features = choose_features([survey(Recording(path, ("a",), (Call(1, 3, "a", (300, 700)),)))])
+    assert (features.sample_rate_hz, features.low_hz) == (3000, 214)
+    assert features.window_s == pytest.approx(4, 0.01)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_class_that_can_spare_a_recording_has_one_held_out(seed):
+    sizes = {("one",): 1, ("two",): 2, ("three",): 3, ("many",): 50, ("many", "pair"): 3, (): 20}
+    recordings = [Recording(f"{x}{n}", x) for x, size in sizes.items() for n in range(size)]
+    held = [each.labels for each in recordings if each.path in hold_out(recordings, seed)]
+    assert [held.count(labels) for labels in sizes] in [[0, 0, 1, n, 1, 4] for n in (9, 10)]
+
+
+TONES = {"low": 1500, "high": 3000, "background": 0}
+
+
+@slow
+def test_three_clips_a_class_at_mixed_rates_give_a_checked_model(bittern, write_audio, tensorflow):
+    write_classes(write_audio, "train", 0, TONES, [8000, 22_050, 16_000])
+    # In the test, each class comes at another's rate.
+    write_classes(write_audio, "test", 1, TONES, [22_050, 8000, 44_100], clips=5)
+    Path("train/low/broken.wav").write_text("not audio")
+    shutil.copy("train/low/0.wav", "train/low/again.wav")
+    command = "train train --test test --steps 500 -o new/mine.tflite"
+    said = bittern(*command.split(), status=1).stderr.splitlines()
+    assert said[0].startswith("Could not read train/low/broken.wav")
+    assert "again.wav is a copy of train/low/0.wav" in said[1]
+    assert {line.split()[0] for line in said[2:]} == {"Training", "Took"}
 
     card = json.loads(bittern("card", "new/mine.tflite").stdout)
-    assert (
-        card["training"]["command"]
-        == "bittern train train --test test --steps 200 -o new/mine.tflite"
-    )
-    assert card["scores"]["test_auc"] == 1
-    assert card["features"]["sample_rate_hz"] == 16_000
-    for row in bittern.table("classify", "test", "--model", "new/mine.tflite"):
-        assert (float(row["score"]) > 0.5) == (Path(row["file"]).parent.name == row["label"]), row
+    assert card["training"]["command"] == f"bittern {command}"
+    scores = card["scores"]
+    assert (scores["held_out_clips"], scores["test_precision"], scores["test_recall"]) == (3, 1, 1)
+    assert 0 < scores["largest_rounding_error"] < 0.1
+    assert "high (3), low (3)" in Path("new/mine.html").read_text()
+
+
+@slow
+def test_bats_are_learnt_from_one_long_timed_file_and_a_seed_repeats(
+    bittern, write_audio, tensorflow
+):
+    def write(name, seed):
+        calls = [(n / 3 + 0.1, n / 3 + 0.112, [40_000, 90_000][n // 4 % 2]) for n in range(16)]
+        write_audio(f"{name}.wav", scene(6, *calls, rate_hz=384_000, seed=seed), 384_000)
+        Path(f"{name}.txt").write_text("".join(f"{a}\t{b}\t{hz}Hz\n" for a, b, hz in calls))
+
+    write("train/a", 0)
+    write("test/a", 1)
+    made = []
+    for _ in range(2):
+        done = bittern(
+            "train", "train", "--test", "test", "--steps", 250, "--seed", 7, "-o", "m.tflite"
+        )
+        made.append(Path("m.tflite").read_bytes())
+    assert made[0] == made[1]
+    assert "only one recording, and need three: 40000Hz, 90000Hz" in done.stderr
+    assert "unchecked" in done.stderr
+    assert "This model is unchecked" in Path("m.html").read_text()
+    assert load_model("m.tflite").card.scores["test_auc"] == 1
+
+
+@slow
+def test_an_interrupted_run_leaves_the_earlier_model(bittern, write_audio, tensorflow):
+    write_classes(write_audio, "train", 0, TONES, [16_000] * 3)
+    earlier, before = Path("tones.tflite").read_bytes(), set(Path().iterdir())
+    command = [*bittern.argv, "train", "train", "--steps", "100000", "-o", "tones.tflite"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as training:
+        assert any("for the check" in line for line in training.stderr)
+        training.send_signal(signal.SIGINT)
+        assert training.stderr.read().strip() == "Stopped."
+    assert (Path("tones.tflite").read_bytes(), set(Path().iterdir())) == (earlier, before)
 
 
 @pytest.mark.parametrize(
@@ -162,14 +168,25 @@ def test_train_makes_a_model_that_tells_new_clips_apart(bittern, write_audio):
     ],
 )
 def test_train_refuses_before_it_starts(bittern, write_audio, names, output, message):
-    for name in names:
-        write_audio(f"set/{name}", scene(0.1))
+    for seed, name in enumerate(names):
+        write_audio(f"set/{name}", scene(0.1, seed=seed))
     assert message in bittern.refusal("train", "set", "-o", output)
 
 
-def test_train_refuses_calls_past_the_end_and_tests_that_it_trains_on(bittern, labelled):
-    labelled()
-    assert "lasts 0.1 s, but has a call labelled at 0.5 s" in bittern.refusal(
-        "train", "set", "-o", "m.tflite"
-    )
-    assert "in both" in bittern.refusal("train", "set", "--test", "set", "-o", "m.tflite")
+def test_train_names_every_call_past_the_end_before_it_refuses(bittern, write_audio):
+    for name in "ab":
+        write_audio(f"set/{name}.wav", scene(1))
+    Path("set/events.csv").write_text("file,start_s,end_s\na.wav,500,700\nb.wav,2,3\nc.wav,0,1\n")
+    missing, first, second, error = bittern(
+        "train", "set", "-o", "m.tflite", status=2
+    ).stderr.splitlines()
+    assert "line 4: there is no audio file 'c.wav'" in missing
+    assert "a.wav lasts 1.0 s, but has a call labelled at 500 s" in first
+    assert "b.wav" in second
+    assert "past the end of 2 files" in error
+
+
+def test_train_refuses_to_test_on_a_copy_of_what_it_learns(bittern, write_audio):
+    write_classes(write_audio, "train", 0, TONES, [16_000] * 3)
+    shutil.copytree("train/low", "test/low")
+    assert "in both" in bittern.refusal("train", "train", "--test", "test", "-o", "m.tflite")

@@ -113,6 +113,15 @@ def test_the_pi_camera_is_restarted_and_both_parts_keep_in_step(desk, epoch_s, s
         assert_in_step(filmed, video, calls=1)
 
 
+def test_a_restart_within_the_pre_roll_does_not_lose_the_call(desk, epoch_s, stand_in):
+    stream = streaming(epoch_s, "-f", "mpegts", "-")
+    stand_in("rpicam-vid", f"[ -e ran ] && exec {stream}; touch ran; timeout 3 {stream}")
+    filmed = film(desk, epoch_s, {}, [{"video": {"before": "6s", "after": "1s"}}], 9, 7)
+    assert len(filmed.files) == 2
+    assert_in_step(filmed, filmed.files[1], calls=1)
+    assert filmed.calls_s[0] - times_shown_s(filmed.files[1])[0] > 1
+
+
 @slow
 def test_an_rtsp_camera_is_filmed_and_its_password_is_kept_from_the_log(desk, epoch_s, bittern):
     server, port = need(shutil.which("mediamtx"), "mediamtx"), free_port()
@@ -219,11 +228,12 @@ def test_a_stream_gives_the_same_frames_however_it_arrives(wrapping_stream, cuts
 
 def test_a_reel_is_bounded_and_a_reader_that_falls_off_it_is_told(monkeypatch):
     monkeypatch.setattr(reel, "MOST_BYTES", 1000)
-    film_reel = reel.Reel(span_s=3600, delay_s=0.25)
+    film_reel = reel.Reel(hindsight_s=3600, delay_s=0.25)
     for second in range(20):
         film_reel.add(Frame(second, 100 + second + second % 3 / 10, second % 2 == 0, bytes(100)))
     cue = film_reel.cue(113.5, 114)
-    assert (cue.start_s, len(cue.read(114)), cue.is_spent) == (111.75, 300, False)
+    assert (cue.start_s, len(cue.read(114)), cue.ends_at_s) == (111.75, 300, np.inf)
+    assert film_reel.is_too_short
     for second in range(20, 26):
         film_reel.add(Frame(second, 100 + second, False, bytes(100)))
-    assert cue.is_spent
+    assert cue.ends_at_s == 113.75

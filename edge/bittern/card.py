@@ -1,18 +1,21 @@
 """The card that a model carries: all that is needed to run it, and to judge whether to."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
 CARD_VERSION = 1
+USUAL_THRESHOLD = 0.5
 EARTH_RADIUS_KM = 6371
 
 Positive = Annotated[int, Meta(gt=0, lt=2**31)]
+Input: TypeAlias = Literal["log_mel", "waveform", "birdnet"]
+Output: TypeAlias = Literal["logits", "scores"]
 
 
 class Features(Struct, frozen=True):
-    """The log-mel frames that a model hears, and how many make its window."""
+    """The frames that a model hears, and how many make its window. A waveform's are samples."""
 
     sample_rate_hz: Positive
     frame_size: Positive
@@ -21,6 +24,14 @@ class Features(Struct, frozen=True):
     low_hz: float
     high_hz: float
     window_frames: Positive
+
+    @classmethod
+    def of_waveform(cls, rate_hz: int, samples: int, high_hz: float) -> "Features":
+        return cls(rate_hz, 1, 1, 1, 0, high_hz, samples)
+
+    @property
+    def window_s(self) -> float:
+        return self.window_frames * self.hop / self.sample_rate_hz
 
     @property
     def hop_s(self) -> float:
@@ -56,7 +67,11 @@ class Card(Struct, frozen=True, kw_only=True):
     name: str
     note: str = ""
     place: Place | None = None
+    licence: str = ""
+    input: Input = "log_mel"
     features: Features
+    output: Output = "logits"
+    has_range_model: bool = False
     overlap: Annotated[float, Meta(ge=0, lt=1)] = 0
     training: dict[str, Any] = {}
     scores: dict[str, Any] = {}

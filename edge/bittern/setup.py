@@ -47,6 +47,12 @@ class Setup:
         self.folder = folder
         self.settings = settings = complete(settings)
         self.models = dict(models)
+        for name, classifier in settings.classifiers.items():
+            if classifier.range_filter and not models[name].card.has_range_model:
+                raise BitternError(
+                    f"'{name}' has 'range_filter', but its model has no location model; "
+                    "export BirdNET with --location-model."
+                )
         for number, rule in enumerate(settings.triggers, start=1):
             for selector in rule.selectors.values():
                 self._check_labels(number, selector)
@@ -173,6 +179,8 @@ class Setup:
             name=name,
             settings=classifier,
             graph=model.graph,
+            spectrograms=model.spectrograms,
+            output=card.output,
             features=card.features,
             stride_frames=max(1, round(card.features.window_frames * (1 - overlap))),
             labels=tuple(label.label for label in card.labels),

@@ -23,9 +23,15 @@ struct bt_filterbank {
     bt_fft fft;
     float *window;
     bt_band *bands;
-    float *weights;  /* of each band's bins, band after band */
-    void *bin_power; /* a vector for each bin */
+    float *weights;             /* of each band's bins, band after band */
+    void *bin_power;            /* a vector for each bin */
+    int32_t first_bin, end_bin; /* of all the bands */
+    bool sums_real_parts;       /* in place of power */
 };
+
+/* A filterbank with this window and these weights, which sums the real parts of the bins. */
+bt_status bt_filterbank_create_real(const bt_plane_config *plane, int32_t bands,
+                                    bt_filterbank **created);
 
 struct bt_envelope {
     const bt_spectral_kernels *kernels;
@@ -71,6 +77,9 @@ struct bt_kernels {
     void (*moving_mean)(const float *values, size_t count, size_t stride, int32_t terms,
                         float *means);
     void (*decibels)(const float *power, size_t count, float *level_db);
+    /* Makes each value 2 to the power of `scale` times itself. It runs on to a whole vector. */
+    void (*powers_of_two)(float *values, size_t count, float scale);
+    void (*extremes)(const float *values, size_t count, float *least, float *greatest);
     void (*follow_floor)(bt_floor *, const float *level_db, int32_t rows, float *height_db);
     /* The greatest value and the sum of each row. */
     void (*reduce_rows)(const float *values, int32_t rows, int32_t width, float *greatest,

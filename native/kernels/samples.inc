@@ -60,3 +60,22 @@ static void resample(const bt_resampler *resampler, const float *samples, int32_
         store_first(resampled + first, sum_each(sums), outputs);
     }
 }
+
+static void extremes(const float *values, size_t count, float *least, float *greatest) {
+    vec low = splat(values[0]), high = low;
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        low = lesser(low, load(values + i));
+        high = greater(high, load(values + i));
+    }
+    for (; i < count; i++) {
+        low = lesser(low, splat(values[i]));
+        high = greater(high, splat(values[i]));
+    }
+    *least = low[0];
+    *greatest = high[0];
+    for (int lane = 1; lane < LANES; lane++) {
+        *least = BT_MIN(*least, low[lane]);
+        *greatest = BT_MAX(*greatest, high[lane]);
+    }
+}

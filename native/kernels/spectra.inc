@@ -21,13 +21,14 @@ static void filterbank(bt_filterbank *bank, const float *samples, int32_t frames
     transform_real(&fft, samples, bank->config.hop, frames, bank->window);
 
     vec *bin_power = bank->bin_power;
-    int32_t end_bin = bands[band_count - 1].first_bin + bands[band_count - 1].bins;
-    size_t last_pair = BT_MIN(end_bin, fft.points / 2);
-    for (size_t bin = BT_MIN(bands[0].first_bin, fft.points + 1 - end_bin); bin <= last_pair;
-         bin++) {
+    const bool real = bank->sums_real_parts;
+    const size_t first_pair = BT_MIN(bank->first_bin, fft.points + 1 - bank->end_bin);
+    const size_t last_pair = BT_MIN(bank->end_bin, fft.points / 2);
+    for (size_t bin = first_pair; bin <= last_pair; bin++) {
         real_halves halves = halves_at(fft, bin);
-        bin_power[bin] = squared_magnitude(add(halves.even, halves.odd));
-        bin_power[fft.points - bin] = squared_magnitude(subtract(halves.even, halves.odd));
+        cvec low = add(halves.even, halves.odd), high = subtract(halves.even, halves.odd);
+        bin_power[bin] = real ? low.re : squared_magnitude(low);
+        bin_power[fft.points - bin] = real ? high.re : squared_magnitude(high);
     }
 
     const float *weight = bank->weights;

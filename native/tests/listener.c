@@ -63,13 +63,17 @@ static int16_t *new_scene(size_t frames, int channels, double cycles_per_sample,
     return samples;
 }
 
-static const float thresholds[] = {0.5f, 0.5f};
+static const float thresholds[] = {0.5f, 0.5f}, near_the_bias[] = {-7.1f, -6.9f};
 
 static bt_classifier_config tone_classifier(bt_model *model) {
-    return (bt_classifier_config){model,      {16000, 256, 160, 16, 100, 7000, BT_BANDS_MEL, 0},
-                                  50,         50,
-                                  thresholds, BT_NO_GATE,
-                                  0.3,        {0, 60, 0, false}};
+    return (bt_classifier_config){.model = model,
+                                  .mel = {16000, 256, 160, 16, 100, 7000, BT_BANDS_MEL, 0},
+                                  .window_frames = 50,
+                                  .stride_frames = 50,
+                                  .thresholds = thresholds,
+                                  .gate = BT_NO_GATE,
+                                  .audit_share = 0.3,
+                                  .calls = {0, 60, 0, false}};
 }
 
 static bt_detector_config plain_detector(bt_detector_kind kind) {
@@ -138,6 +142,15 @@ static size_t any_split_gives_the_same_events(bt_model *model, uint64_t seed) {
         detectors[kind] = random_detector(&seed, kind, rate_hz);
     bt_classifier_config classifier = tone_classifier(model);
     classifier.stride_frames = (int32_t)between(&seed, 1, 51);
+    if (toss(&seed)) {
+        /* The same graph takes a waveform of as many samples as it has features. */
+        classifier.mel =
+            (bt_filterbank_config){.rate_hz = 16000, .frame_size = 1, .hop = 1, .bands = 1};
+        classifier.window_frames = 1600;
+        classifier.stride_frames = (int32_t)between(&seed, 80, 1601);
+        classifier.output = BT_SCORES;
+        classifier.thresholds = near_the_bias;
+    }
     classifier.gate = (int32_t)(3 * next_random(&seed)) - 1;
     classifier.calls = random_calls(&seed);
     bt_listener_config config = {

@@ -2,7 +2,7 @@
 #include "check.h"
 
 static bt_model *load_model(const char *runtime_path, const char *model_path) {
-    static char bytes[1 << 16];
+    static _Alignas(16) char bytes[1 << 16];
     FILE *file = fopen(model_path, "rb");
     CHECK(file);
     size_t size = fread(bytes, 1, sizeof bytes, file);

@@ -149,6 +149,44 @@ static void bad_arguments_are_refused(void) {
     CHECK(bt_resampler_create(8000, 0, &resampler) == BT_BAD_ARGUMENT);
 }
 
+static void spectrograms_match_a_direct_computation(void) {
+    enum { SIZE = 64, BINS = SIZE / 2 + 1, HOP = 9, FRAMES = 19, BANDS = 3, COUNT = 227 };
+    uint64_t seed = 1;
+    float *samples = new_floats(COUNT), *features = new_floats(FRAMES * BANDS);
+    float window[SIZE], weights[BANDS][BINS] = {{[0] = 1, [3] = 2}, {0}, {[9] = 1, [32] = -1}};
+    float basis[BANDS][SIZE] = {{0}}, of_a_constant[BANDS] = {0};
+    for (int i = 0; i < COUNT; i++) samples[i] = (float)next_random(&seed);
+    samples[0] = 3;
+    samples[COUNT - 1] = -1;
+    for (int i = 0; i < SIZE; i++) {
+        window[i] = (float)next_random(&seed);
+        for (int band = 0; band < BANDS; band++) {
+            for (int bin = 0; bin < BINS; bin++)
+                basis[band][i] +=
+                    window[i] * weights[band][bin] * (float)cos(2 * BT_PI * bin * i / SIZE);
+            of_a_constant[band] += basis[band][i];
+        }
+    }
+
+    bt_plane_config plane = {SIZE, HOP, 0.4f, window, *weights, of_a_constant};
+    bt_spectrograms_config config = {COUNT - 2, FRAMES, BANDS, &plane, 1};
+    bt_spectrograms *spectrograms;
+    CHECK(bt_spectrograms_create(&config, &spectrograms) == BT_BAD_ARGUMENT);
+    config.samples = COUNT;
+    CHECK(bt_spectrograms_create(&config, &spectrograms) == BT_OK);
+    bt_spectrograms_run(spectrograms, samples, features);
+    for (int band = 0; band < BANDS; band++)
+        for (int frame = 0; frame < FRAMES; frame++) {
+            double sum = 0;
+            for (int i = 0; i < SIZE; i++)
+                sum += basis[band][i] * (samples[frame * HOP + i] - 1) / 2;
+            CHECK_NEAR(features[(BANDS - 1 - band) * FRAMES + frame], pow(sum * sum, 0.4), 1e-4);
+        }
+    bt_spectrograms_destroy(spectrograms);
+    free(samples);
+    free(features);
+}
+
 void test_stages(void) {
     for (int size = BT_MIN_FRAME_SIZE; size <= 2048; size *= 2)
         filterbank_matches_a_direct_transform(size);
@@ -159,6 +197,7 @@ void test_stages(void) {
     resampler_keeps_a_tone(2000, 44100, 12345);
     resampler_keeps_a_tone(500000, 2000, 7);
     decibels_match_the_logarithm();
+    spectrograms_match_a_direct_computation();
     features_are_levels_less_medians();
     for (int width = 1; width <= 33; width++) rows_reduce_at_any_width(width);
     quantizing_rounds_and_clamps();

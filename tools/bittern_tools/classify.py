@@ -38,13 +38,6 @@ class Scorer:
         run(file, Station(self.setup, file.format), [best])
         return best
 
-    def score_whole(self, path: str) -> dict[str, float]:
-        with AudioFile(path) as file:
-            scores = self(file)
-        if file.damage:
-            raise AudioError(file.damage)
-        return scores
-
 
 def write_scores(audio: Iterable[str], model: Model) -> bool:
     """False if some file could not be read to its end."""

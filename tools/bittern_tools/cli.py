@@ -1,18 +1,16 @@
 """The `bittern` command. Each subcommand imports what it needs, so that none pays for the rest."""
 
 import os
-import shlex
 import signal
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
 from bittern import __version__
 from bittern.errors import BitternError
-from bittern_tools import console
+from bittern_tools import console, model_commands
 from bittern_tools.field import commands as field_commands
 from bittern_tools.options import (
     PATH,
@@ -25,12 +23,9 @@ from bittern_tools.options import (
     output_option,
 )
 
-if TYPE_CHECKING:
-    from bittern.card import Place
-
 
 @click.group(
-    commands=field_commands.ALL,
+    commands=[*field_commands.ALL, *model_commands.ALL],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="bittern %(version)s")
@@ -50,7 +45,7 @@ def demo(output: Path) -> None:
 @bittern.command()
 @click.argument("preset", default="birds")
 def init(preset: str) -> None:
-    """Print a commented settings file to start from. PRESET is birds, song or primates."""
+    """Print a commented settings file to start from. PRESET is birds, song, primates or whales."""
     from bittern.config import preset_text
 
     click.echo(preset_text(preset), nl=False)
@@ -106,18 +101,26 @@ def replay(
 
 @bittern.command()
 @folder_argument
-@csv_option
+@click.option(
+    "--format", "form", type=click.Choice(["csv", "raven"], case_sensitive=False), default="csv"
+)
 @click.option(
     "--all",
     "every_setup",
     is_flag=True,
     help="Add what other settings found in the same files, and a column that tells them apart.",
 )
-def detections(folder: Path, every_setup: bool) -> None:
-    """Print the log's detections as CSV."""
+def detections(folder: Path, form: str, every_setup: bool) -> None:
+    """Print the log's detections as CSV, or those of replayed files as a Raven table."""
     from bittern_tools.detections import write_detections
+    from bittern_tools.raven import write_raven
 
-    write_detections(folder, every_setup)
+    if form == "csv":
+        write_detections(folder, every_setup)
+    elif every_setup:
+        raise click.UsageError("--all goes only with CSV.")
+    else:
+        write_raven(folder)
 
 
 @bittern.command()
@@ -129,80 +132,6 @@ def actions(folder: Path, by_day: bool) -> None:
     from bittern_tools.actions import write_actions
 
     write_actions(folder, by_day)
-
-
-@bittern.command()
-@audio_argument
-@click.option("--model", default="provence", show_default=True, metavar="FILE")
-def classify(audio: tuple[str, ...], model: str) -> None:
-    """Print each label's best score in each file, as CSV."""
-    from bittern.model import load_model
-    from bittern_tools.classify import write_scores
-
-    if not write_scores(audio, load_model(model)):
-        sys.exit(SOMETHING_FAILED)
-
-
-@bittern.command()
-@click.argument("model", default="provence")
-def card(model: str) -> None:
-    """Print a model's card as JSON: its labels, how it was trained and how it scored."""
-    import msgspec
-
-    from bittern.model import load_model
-
-    click.echo(msgspec.json.format(msgspec.json.encode(load_model(model).card)))
-
-
-def _place(context: click.Context, _: click.Parameter, value: Any) -> "Place | None":
-    from bittern.card import Place
-
-    return Place(*value) if value else None
-
-
-@bittern.command()
-@click.argument("data", nargs=-1, required=True, type=PATH)
-@click.option(
-    "--background",
-    multiple=True,
-    metavar="AUDIO",
-    help="Sound that belongs to no class. May be repeated.",
-)
-@click.option(
-    "-o",
-    "--output",
-    type=PATH,
-    required=True,
-    metavar="MODEL",
-    help="The .tflite file to write.",
-)
-@click.option(
-    "--test",
-    type=PATH,
-    metavar="DATA",
-    help="Labelled audio, not trained on, whose scores go in the card.",
-)
-@click.option(
-    "--steps",
-    type=click.IntRange(1, 1_000_000),
-    metavar="N",
-    help="Training steps.  [default: by the amount of data]",
-)
-@click.option("--seed", type=click.IntRange(0, 2**31), default=0, show_default=True, metavar="N")
-@click.option("--note", default="", help="Text for the card, such as whose recordings these are.")
-@click.option(
-    "--place",
-    type=(str, click.FloatRange(-90, 90), click.FloatRange(-180, 180), click.FloatRange(0)),
-    callback=_place,
-    metavar="NAME LAT LON KM",
-    help="Where the audio was recorded. A station further than KM from there is warned.",
-)
-def train(**options: Any) -> None:
-    """Train an int8 model on labelled folders."""
-    from bittern_tools.training.train import Request, train_model
-
-    if not train_model(Request(command=shlex.join(["bittern", *sys.argv[1:]]), **options)):
-        sys.exit(SOMETHING_FAILED)
 
 
 @bittern.command()

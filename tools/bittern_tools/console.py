@@ -3,12 +3,14 @@
 import csv
 import re
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import click
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_BETWEEN_LINES_S = 30
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -69,9 +71,20 @@ def size(size_bytes: float) -> str:
 
 @contextmanager
 def progress(title: str, beside_results: bool = False) -> Iterator[Callable[[float], None]]:
-    """Gives a function that takes the share done. A log file gets no bar, nor do results that are
-    scrolling past on the same terminal."""
-    if not sys.stderr.isatty() or (beside_results and sys.stdout.isatty()):
+    """Gives a function that takes the share done. A log file gets no bar, but a line now and then.
+    Results that are scrolling past on the same terminal get neither."""
+    if not sys.stderr.isatty():
+        due_s = time.monotonic() + _BETWEEN_LINES_S
+
+        def tell(share: float) -> None:
+            nonlocal due_s
+            if time.monotonic() >= due_s:
+                due_s = time.monotonic() + _BETWEEN_LINES_S
+                note(f"{title}: {share:.0%}")
+
+        yield tell
+        return
+    if beside_results and sys.stdout.isatty():
         yield lambda share: None
         return
     from rich.console import Console  # Slow to import, and only a terminal needs it.

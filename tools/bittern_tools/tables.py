@@ -24,34 +24,52 @@ class TableRow(Struct, frozen=True):
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
 
-    def mistake(self, sentence: str) -> BitternError:
-        return BitternError(f"{self.path}, line {self.line}: {sentence}")
+    @property
+    def filled(self) -> dict[str, str]:
+        return {column: text for column, text in self.cells.items() if text}
 
-    def seconds(self, column: str) -> float:
+    @property
+    def place(self) -> str:
+        return f"{self.path}, line {self.line}"
+
+    def mistake(self, sentence: str) -> BitternError:
+        return BitternError(f"{self.place}: {sentence}")
+
+    def number(self, column: str) -> float:
         text = self[column].replace(",", ".")
         if not re.fullmatch(r"\+?(\d+\.?\d*|\.\d+)([eE][-+]?\d\d?)?", text):
-            raise self.mistake(f"'{self[column]}' in '{column}' is not a number of seconds.")
+            raise self.mistake(f"'{self[column]}' in '{column}' is not a number of 0 or more.")
         return float(text)
 
+    def span_s(self, start: str, end: str) -> tuple[float, float]:
+        if self.number(end) < self.number(start):
+            raise self.mistake("this call ends before it starts.")
+        return self.number(start), self.number(end)
 
-def _column_name(heading: str) -> str:
+
+def column_name(heading: str) -> str:
     """`Start (s)` is `start_s`."""
     return "_".join(re.findall(r"[^\W_]+", heading.casefold()))
 
 
-def read_table(path: Path, required: Sequence[str]) -> list[TableRow]:
-    """The header is the first line that names every required column, with any usual separator."""
+def read_text(path: Path) -> str:
     if path.stat().st_size > LARGEST_TABLE_BYTES:
         raise BitternError(f"{path} is over the {LARGEST_TABLE_BYTES >> 20} MB limit for a table.")
     try:
-        lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise BitternError(f"{path} is not in UTF-8; save it with that encoding.") from None
+
+
+def read_table(path: Path, required: Sequence[str]) -> list[TableRow]:
+    """The header is the first line that names every required column, with any usual separator."""
+    lines = io.StringIO(read_text(path)).readlines()
+    try:
         for place, line in enumerate(lines[:_MOST_LINES_ABOVE_HEADER]):
             for separator in _SEPARATORS:
-                columns = list(map(_column_name, next(csv.reader([line], delimiter=separator), [])))
+                columns = list(map(column_name, next(csv.reader([line], delimiter=separator), [])))
                 if set(required) <= set(columns):
                     return _read_rows(path, lines, place + 1, separator, columns)
-    except UnicodeDecodeError:
-        raise BitternError(f"{path} is not in UTF-8; save it as 'CSV UTF-8'.") from None
     except csv.Error as error:
         raise BitternError(f"{path} cannot be read as a table: {error}.") from None
     raise BitternError(f"{path} needs a header with the columns {', '.join(required)}.")
@@ -65,7 +83,7 @@ def _read_rows(
     rows = []
     reader = csv.reader(lines[first:], delimiter=separator, skipinitialspace=True, strict=True)
     for cells in ([cell.strip() for cell in cells] for cells in reader):
-        if not any(cells) or list(map(_column_name, cells)) == columns:
+        if not any(cells) or list(map(column_name, cells)) == columns:
             continue
         row = TableRow(path, first + reader.line_num, dict(zip(columns, cells, strict=False)))
         if _CONTROL.search("".join(cells)):

@@ -41,6 +41,7 @@ class Courier:
         self._news, self._hurry, self._closed = (threading.Event() for _ in range(3))
         self._busy_since_s: float | None = None
         self._fault: str | None = None
+        self._refused: dict[str, tuple[float, str]] = {}  # by topic: until when it is held, and why
         self._has_overflowed = False
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -51,20 +52,20 @@ class Courier:
 
     @property
     def problems(self) -> list[str]:
-        since_s = self._busy_since_s
+        name, since_s = self._name, self._busy_since_s
         is_hung = since_s is not None and time.monotonic() - since_s > _HUNG_S
         fault = "it does not answer" if is_hung else self._fault
-        down = [f"The link '{self._name}' is down: {fault}."] * bool(fault)
-        full = f"The outbox of '{self._name}' is full, so its oldest messages are dropped."
-        return down + [full] * self._has_overflowed
+        down = [f"The link '{name}' is down: {fault}."] * bool(fault)
+        refusals = sorted({reason for _, reason in self._refused.copy().values()})
+        refused = [f"The link '{name}' turns some messages down: {each}." for each in refusals]
+        full = f"The outbox of '{name}' is full, so its oldest messages are dropped."
+        return down + refused + [full] * self._has_overflowed
 
     @property
     def is_busy(self) -> bool:
-        """With messages that could go at once."""
-        has_work = bool(self.unsent or self._heartbeat)
-        is_sending = self._busy_since_s is not None
-        can_start = not self._transport.rest_s() and (self._hurry.is_set() or not self._fault)
-        return has_work and (is_sending or can_start)
+        """Since `hurry`, with messages that could go at once."""
+        is_trying = self._hurry.is_set() or self._busy_since_s is not None
+        return is_trying and bool(self.unsent or self._heartbeat)
 
     def fire(self, report: Report) -> None:
         self._tell(report, "waiting", "")
@@ -82,66 +83,77 @@ class Courier:
     def hurry(self) -> None:
         """Tries again now, however lately it failed."""
         self._hurry.set()
+        self._news.set()
 
     def close(self) -> None:
-        for event in (self._closed, self._hurry, self._news):
-            event.set()
+        self._closed.set()
+        self.hurry()
         self._thread.join(0.2)
 
     def _run(self) -> None:
-        transport, retry_s = self._transport, 0.0
+        transport, retry_s, sent_s = self._transport, 0.0, 0.0
         while not self._closed.is_set():
-            self._news.clear()
-            may_send = bool(self.unsent or self._heartbeat) and not transport.rest_s()
             self._busy_since_s = time.monotonic()
+            self._news.clear()
             self._hurry.clear()
             try:
-                if may_send:
-                    self._send_next()
-                elif transport.stays_open:
-                    transport.open()
-                if may_send or not self.unsent:
+                while self._send_next():
+                    self._busy_since_s = sent_s = time.monotonic()
                     self._fault, retry_s = None, 0
+                if transport.stays_open:
+                    transport.open()
+                elif time.monotonic() - sent_s > IDLE_S:
+                    self._hang_up()
+                if not self.unsent:
+                    self._fault, retry_s = None, 0
+                wake, wait_s = self._news, min(transport.rest_s() or IDLE_S, IDLE_S)
             except Exception as error:  # noqa: BLE001 (no library's surprise may end the link)
-                self._fault = explain(error)
+                # A server may simply have closed an idle connection.
+                if retry_s or transport.stays_open:
+                    self._fault = explain(error)
                 self._hang_up()
-                self._busy_since_s = None
-                retry_s = min(_LONGEST_RETRY_S, max(_FIRST_RETRY_S, 2 * retry_s))
-                (self._hurry if is_stored(self.link) else self._news).wait(retry_s)
-                continue
+                retry_s = wait_s = min(_LONGEST_RETRY_S, max(_FIRST_RETRY_S, 2 * retry_s))
+                wake = self._hurry if self.unsent and is_stored(self.link) else self._news
             self._busy_since_s = None
-            rest_s = min(transport.rest_s() or IDLE_S, IDLE_S)
-            is_idle = not may_send and not self._news.wait(rest_s)
-            if is_idle and not transport.stays_open:
-                self._hang_up()
+            wake.wait(wait_s)
         self._hang_up()
 
     def _hang_up(self) -> None:
         with suppress(Exception):
             self._transport.close()
 
-    def _send_next(self) -> None:
-        heartbeat, transport = self._heartbeat, self._transport
-        letters = self._outbox.oldest(self._name, transport.summarises)
+    def _send_next(self) -> bool:
+        """False if there is nothing that may go now."""
+        heartbeat, transport, now_s = self._heartbeat, self._transport, time.monotonic()
+        held = {topic for topic, (until_s, _) in self._refused.items() if until_s > now_s}
+        letters = self._outbox.oldest(self._name, transport.summarises, passing_over=held)
+        if transport.rest_s() or self._closed.is_set() or not (letters or heartbeat):
+            return False
         # A heartbeat goes ahead of any backlog, but cannot hold it up by failing.
-        if heartbeat and not (letters and (transport.summarises or self._fault)):
+        if heartbeat and not (transport.summarises or self._fault):
             letters = []
-        reports = [_decode(letter.body) for letter in letters]
+        reports, topic = (
+            [_decode(each.body) for each in letters],
+            letters[0].topic if letters else "",
+        )
         try:
             transport.send(reports or [*filter(None, [heartbeat])])
         except NotYetError:
-            return
+            return True
         except RefusedError as error:
-            self._settle(letters, reports, "refused", explain(error))
+            # They stay, since the receiver may be mended, and other labels go ahead meanwhile.
+            self._refused[topic] = now_s + _LONGEST_RETRY_S, explain(error)
         except Exception as error:
             if not is_stored(self.link):
                 self._heartbeat = None
                 self._settle(letters, reports, "failed", explain(error))
             raise
         else:
+            self._refused.pop(topic, None)
             self._settle(letters, reports, "sent", "")
         if (transport.summarises or not letters) and self._heartbeat is heartbeat:
             self._heartbeat = None
+        return True
 
     def _settle(
         self, letters: Sequence[Letter], reports: Sequence[Report], outcome: str, detail: str

@@ -13,7 +13,14 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from bittern.actions.messages import Message, Report
-from bittern.actions.transport import TIMEOUT_S, LinkError, Transport, login, tls_context
+from bittern.actions.transport import (
+    TIMEOUT_S,
+    LinkError,
+    RefusedError,
+    Transport,
+    login,
+    tls_context,
+)
 from bittern.config import MqttLink
 
 _KEEP_ALIVE_S = 300  # longer than a courier leaves it idle, so it never needs a ping
@@ -61,7 +68,7 @@ class Mqtt(Transport):
             levels[1:] = "detections", message.label or message.source
         topic = "/".join([self._link.topic.rstrip("/"), *map(topic_level, levels)])
         body = msgspec.json.encode(message)
-        self._ask(lambda: client.publish(topic, body, qos=1, retain=not is_report))
+        self._ask(lambda: client.publish(topic, body, qos=1, retain=not is_report), RefusedError)
 
     def close(self) -> None:
         client, self._client = self._client, None
@@ -72,7 +79,7 @@ class Mqtt(Transport):
     def _take_answer(self, *arguments: Any) -> None:
         self._answer = arguments[3]
 
-    def _ask(self, request: Callable[[], object]) -> None:
+    def _ask(self, request: Callable[[], object], refusal: type[LinkError] = LinkError) -> None:
         assert self._client
         self._answer, give_up_s = None, time.monotonic() + TIMEOUT_S
         request()
@@ -82,4 +89,4 @@ class Mqtt(Transport):
             if time.monotonic() > give_up_s:
                 raise TimeoutError
         if answer.is_failure:
-            raise LinkError(f"the broker says '{answer}'")
+            raise refusal(f"the broker says '{answer}'")

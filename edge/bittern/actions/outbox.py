@@ -7,7 +7,7 @@ a hung server does not keep one from being saved.
 import sqlite3
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -36,17 +36,24 @@ class Outbox:
         self._changes: dict[tuple[str, str], Letter | None] = {}
         self._lock, self._changed = threading.Lock(), threading.Event()
         self._closed = threading.Event()
+        self._orphaned: list[str] = []
         self._damage: str | None = None
         self._failure: str | None = None
-        if self._stored and self._path.exists():
+        self._is_loaded = not self._path.exists()
+        try:
             self._load()
+        except sqlite3.DatabaseError as error:
+            self._fail(error)
         self._thread = threading.Thread(target=self._keep_copy, daemon=True)
         if self._stored:
             self._thread.start()
 
     @property
     def problems(self) -> list[str | None]:
-        return [self._damage, self._failure]
+        waiting = (
+            f"Messages wait for a link '{link}' that the settings lack." for link in self._orphaned
+        )
+        return [self._damage, self._failure, *waiting]
 
     def count(self, link: str) -> int:
         return len(self._trays.get(link, ()))
@@ -62,13 +69,14 @@ class Outbox:
                 self._note(link, each.id, None)
         return dropped
 
-    def oldest(self, link: str, with_its_topic: bool) -> list[Letter]:
+    def oldest(
+        self, link: str, with_its_topic: bool, passing_over: Container[str] = ()
+    ) -> list[Letter]:
         with self._lock:
-            if not (tray := self._trays.get(link)):
-                return []
-            first = next(iter(tray.values()))
-            if not with_its_topic:
-                return [first]
+            tray = self._trays.get(link, OrderedDict())
+            first = next((each for each in tray.values() if each.topic not in passing_over), None)
+            if not (first and with_its_topic):
+                return [first] if first else []
             letters = list(tray.values())
         return [letter for letter in letters if letter.topic == first.topic]
 
@@ -91,28 +99,34 @@ class Outbox:
             self._changed.set()
 
     def _load(self) -> None:
-        try:
-            with closing(sqlite3.connect(self._path, timeout=1)) as database:
-                database.execute(_SCHEMA)
-                for link, *letter in database.execute("SELECT * FROM messages ORDER BY rowid"):
-                    self._trays.setdefault(link, OrderedDict())[letter[0]] = Letter(*letter)
-        except sqlite3.DatabaseError as error:
-            self._fail(error)
+        """Puts what an earlier run left ahead of anything newer."""
+        if self._is_loaded:
+            return
+        earlier: dict[str, OrderedDict[str, Letter]] = {}
+        with closing(sqlite3.connect(self._path, timeout=1)) as database:
+            database.execute(_SCHEMA)
+            for link, *letter in database.execute("SELECT * FROM messages ORDER BY rowid"):
+                earlier.setdefault(link, OrderedDict())[letter[0]] = Letter(*letter)
+        with self._lock:
+            for link in self._stored.intersection(earlier):
+                self._trays[link] = earlier[link] | self._trays.get(link, {})
+        self._orphaned, self._is_loaded = sorted(earlier.keys() - self._stored), True
 
     def _fail(self, error: sqlite3.DatabaseError) -> None:
         self._failure = f"Unsent messages cannot be saved: {error}."
+        self._changed.set()
         if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             return
         aside = self._path.with_name(f"damaged-{OUTBOX_NAME}")
         with suppress(OSError), self._lock:
             self._path.replace(aside)
+            self._is_loaded = True
             self._damage = f"The outbox was damaged. It is kept as {aside.name}."
             self._changes = {
                 (link, letter.id): letter
                 for link, tray in self._trays.items()
                 for letter in tray.values()
             }
-            self._changed.set()
 
     def _keep_copy(self) -> None:
         while self._changed.wait():
@@ -121,6 +135,7 @@ class Outbox:
             with self._lock:
                 changes, self._changes = self._changes, {}
             try:
+                self._load()
                 self._save(changes)
             except sqlite3.DatabaseError as error:
                 with self._lock:
@@ -128,7 +143,6 @@ class Outbox:
                     for key, letter in newer.items():
                         self._note(*key, letter)
                 self._fail(error)
-                self._changed.set()
             if is_last:
                 return
             self._closed.wait(_RETRY_S if self._failure else _BETWEEN_COMMITS_S)

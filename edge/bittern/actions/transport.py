@@ -19,7 +19,7 @@ class LinkError(BitternError):
 
 
 class RefusedError(LinkError):
-    """The receiver works, but will never take this message."""
+    """The receiver works, but does not take this kind of message."""
 
 
 class NotYetError(LinkError):

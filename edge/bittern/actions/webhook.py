@@ -4,7 +4,6 @@ import base64
 import http.client
 import string
 from collections.abc import Sequence
-from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
@@ -23,8 +22,7 @@ from bittern.actions.transport import (
 from bittern.config import WebhookLink
 from bittern.config.secret import reveal
 
-# These blame the message, which would block the rest for ever. Any other fault may be mended.
-_NEVER = (HTTPStatus.CONFLICT, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY)
+_BLAMES_THE_MESSAGE = (400, 409, 413, 422)
 _LONGEST_ANSWER_BYTES = 65_536
 
 
@@ -51,7 +49,7 @@ class Webhook(Transport):
             raise LinkError("the exchange broke off") from None
         if not answer.isclosed():
             self.close()
-        if answer.status in _NEVER:
+        if answer.status in _BLAMES_THE_MESSAGE:
             raise RefusedError(f"the server answers {answer.status}")
         if not 200 <= answer.status < 300:
             raise LinkError(f"the server answers {answer.status}")

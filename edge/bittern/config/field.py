@@ -9,13 +9,13 @@ from msgspec import field
 from bittern.config.section import Baud, Channel, Problem, Section, Switch
 from bittern.config.values import (
     BYTES,
-    HERTZ,
     SECONDS,
     SUN_EVENTS,
     Number,
     TimeOfDay,
     calendar_date,
     device_name,
+    sample_rate,
     time_of_day,
 )
 
@@ -28,7 +28,7 @@ Watts = Annotated[float, Number(0, 100, {"": 1, "w": 1, "mw": 0.001})]
 
 class AudioInput(Section, frozen=True, kw_only=True):
     device: Annotated[str, device_name] | None = None
-    sample_rate_hz: Annotated[int, Number(1000, 500_000, HERTZ, whole=True)] = 48_000
+    sample_rate_hz: Annotated[int, sample_rate] = 48_000
     channels: Channel = 1
     bits: Literal[16, 24, 32] | None = None
     gain_percent: Annotated[float, Number(0, 100, {"": 1, "%": 1})] | None = None

@@ -51,13 +51,18 @@ def preset_text(name: str) -> str:
 
 
 def load_settings(name: str) -> tuple[Settings, Path]:
+    text, folder = settings_text(name)
+    return parse_settings(text, name), folder
+
+
+def settings_text(name: str) -> tuple[bytes, Path]:
     """Reads a file or a preset. Also gives the folder from which its relative paths start."""
     path, presets = Path(name), _presets()
     if path.exists() and not path.is_dir():
         with path.open("rb") as file:
-            return parse_settings(file.read(LARGEST_FILE_BYTES + 1), name), path.parent
+            return file.read(LARGEST_FILE_BYTES + 1), path.parent
     if name.casefold() in presets:
-        return parse_settings(presets[name.casefold()], name), Path()
+        return presets[name.casefold()].encode(), Path()
     advice = "." if path.suffix else f", nor such a preset; {suggest(name, presets)}"
     raise BitternError(f"There is no settings file '{name}'{advice}")
 
@@ -95,6 +100,8 @@ def _explain(error: yaml.MarkedYAMLError) -> str:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     if "'\\t'" in str(error.problem):
         return f"line {line}: YAML does not allow tabs; use spaces."
+    if re.search("alias|anchor|tag", f"{error.context} {error.problem}"):  # perhaps a password
+        return f"line {line}: a value that begins with '*', '&' or '!' must be in quotes."
     if error.problem_mark and "\N{NO-BREAK SPACE}" in (error.problem_mark.buffer or ""):
         return f"line {line}: this is not valid YAML; retype the non-breaking spaces in the file."
     began = error.context_mark.line + 1 if error.context_mark else line
@@ -104,7 +111,7 @@ def _explain(error: yaml.MarkedYAMLError) -> str:
 
 def _check_version(root: Node) -> None:
     """First, since a newer file's other keys would be reported as typing mistakes."""
-    node = _descend(root, ("version",))
+    node = descend(root, ("version",))
     if node is not root and str(node.value).isdecimal() and int(node.value) > SETTINGS_VERSION:
         raise _MistakeError(node, f"settings of version {node.value} need a newer Bittern.")
 
@@ -117,7 +124,7 @@ def _fold(key: str) -> str:
     return key.strip().casefold().replace("-", "_").replace(" ", "_")
 
 
-def _descend(node: Node, keys: tuple[str | int, ...]) -> Node:
+def descend(node: Node, keys: tuple[str | int, ...]) -> Node:
     """The node at these keys, or the last one on the way that the file has."""
     for wanted in keys:
         if isinstance(node, SequenceNode) and isinstance(wanted, int):
@@ -148,6 +155,8 @@ def _read(node: Node, kind: Any, key: str) -> Any:
 
 
 def _read_value(node: Node, kind: Any, key: str) -> Any:
+    if node.tag.startswith("!"):
+        raise _MistakeError(node, f"'{key}' begins with '!', so put it in quotes.")
     if not isinstance(node, ScalarNode) or _is_blank(node):
         raise _MistakeError(node, f"'{key}' takes one value.")
     text = node.value.strip()
@@ -249,7 +258,7 @@ def _fields(kind: type[Section]) -> dict[str, FieldInfo]:
 
 
 def _read_section(node: Node, kind: type[Section], key: str) -> Section:
-    node, known, values = _written_out(node, kind), _fields(kind), {}
+    node, known, values = _written_out(node, kind), _fields(kind), dict[str, Any]()
     for name, (name_node, value) in _entries(node, key).items():
         if _fold(name) == kind.__struct_config__.tag_field:
             continue
@@ -258,6 +267,9 @@ def _read_section(node: Node, kind: type[Section], key: str) -> Section:
             raise _MistakeError(
                 name_node, "within braces a comma ends a value; write 0.7, not 0,7."
             )
+        follows_a_secret = isinstance(next(reversed(values.values()), None), Secret)
+        if field is None and follows_a_secret and _is_blank(value):
+            raise _MistakeError(name_node, "within braces a comma ends a value; use quotes.")
         if field is None:
             raise _MistakeError(
                 name_node, f"'{name}' is not a key of {_quote(key)}; {suggest(name, known)}"
@@ -270,5 +282,5 @@ def _read_section(node: Node, kind: type[Section], key: str) -> Section:
 
     section = kind(**values)
     for keys, sentence in section.problems():
-        raise _MistakeError(_descend(node, keys), sentence)
+        raise _MistakeError(descend(node, keys), sentence)
     return section

@@ -9,8 +9,8 @@ from msgspec import field, json
 from bittern.config.actions import AudioAction, GpioAction, SendAction, VideoAction
 from bittern.config.field import AudioInput, Clock, Power, Storage, Window
 from bittern.config.links import Camera, Link
-from bittern.config.rules import Condition, Rule, Selector
-from bittern.config.section import Decibels, Frequency, Problem, Section, Share, Wait
+from bittern.config.rules import Condition, Rule, Selector, Witness
+from bittern.config.section import Decibels, Frequency, Problem, Section, Share, Switch, Wait
 from bittern.config.values import (
     DECIBELS,
     HERTZ,
@@ -107,6 +107,8 @@ class Classifier(_Source, frozen=True, kw_only=True):
     overlap: Annotated[float, Number(0, 0.95, SHARE)] | None = None
     gate: str | None = None
     gate_audit: Share = 0.02
+    range_filter: Switch = False
+    range_threshold: Share = 0.03
 
 
 class Settings(Section, frozen=True, kw_only=True):
@@ -161,6 +163,11 @@ class Settings(Section, frozen=True, kw_only=True):
         for name, classifier in self.classifiers.items():
             if name in self.detectors:
                 yield ("classifiers", name), f"'{name}' names both a detector and a classifier."
+            if classifier.range_filter and not (self.station.position or self.clock.gps):
+                yield (
+                    ("classifiers", name, "range_filter"),
+                    "'range_filter' needs the station's latitude and longitude.",
+                )
             if classifier.gate is not None and classifier.gate not in self.detectors:
                 advice = suggest(classifier.gate, self.detectors)
                 yield (
@@ -184,6 +191,8 @@ class Settings(Section, frozen=True, kw_only=True):
         for keys, selector in rule.selectors.items():
             for key, problem in self._selector_problems(selector):
                 yield (*keys, key), problem
+        if rule.when.source in self.detectors and rule.confirm == Witness(source=rule.when.source):
+            yield ("confirm",), "a detector cannot confirm itself; name a classifier."
         for action in rule.do:
             if isinstance(action, SendAction) and action.to not in self.links:
                 advice = suggest(action.to, self.links)
@@ -198,7 +207,7 @@ class Settings(Section, frozen=True, kw_only=True):
     def _selector_problems(self, when: Selector) -> Iterator[tuple[str, str]]:
         sources = [*self.detectors, *self.classifiers]
         if when.source is not None and when.source not in sources:
-            advice = suggest(when.source, [*sources, SCHEDULE])
+            advice = suggest(when.source, sources)
             yield "source", f"there is no detector or classifier '{when.source}'; {advice}"
         if when.source in self.detectors and when.labels:
             yield "label", f"'{when.source}' is a detector, and only classifiers give labels."

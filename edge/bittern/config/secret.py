@@ -38,7 +38,7 @@ def address(text: str, schemes: Sequence[str]) -> Secret:
         parts = urlsplit(text)
         host, _ = (parts.hostname or "").encode("idna"), parts.port
         # An '@' further on means that a password's '/', '?' or '#' has cut the server short.
-        is_cut = "@" not in parts.netloc and ":" in parts.netloc and "@" in text
+        is_cut = text.count("@") > parts.netloc.count("@") and ":" in parts.netloc
     except ValueError:
         host, is_cut = b"", True
     if is_cut and "@" in text:

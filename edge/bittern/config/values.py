@@ -68,6 +68,8 @@ class Number:
 
 
 length_of_time = Number(0.001, 1e9, SECONDS)
+length_of_window = Number(0.001, 60, SECONDS)
+sample_rate = Number(1000, 500_000, HERTZ, whole=True)
 
 
 def band_top(text: str) -> float:

@@ -20,7 +20,7 @@ class Almanac:
         self._locate(self._settings.station.position or (latitude, longitude))
 
     def _locate(self, position: tuple[float, float] | None) -> None:
-        self._position = position
+        self.position = position
         self._hours: dict[tuple[Window, ...], Schedule] = {}
         # A day by UTC would end in the middle of a morning in Borneo.
         by_place = self._schedule(()).zone if position else None
@@ -29,7 +29,7 @@ class Almanac:
     def _schedule(self, windows: tuple[Window, ...]) -> Schedule:
         if windows not in self._hours:
             self._hours[windows] = Schedule(
-                replace(self._settings, schedule=windows), self._position
+                replace(self._settings, schedule=windows), self.position
             )
         return self._hours[windows]
 

@@ -8,17 +8,20 @@ stages, each with its own cooldown and cap: false alarms can then use up only th
 import heapq
 from collections.abc import Callable, Iterable, Mapping
 from itertools import count
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec.structs import replace
 
 from bittern.config import Rule, Selector, Settings, Signal
 from bittern.core.almanac import Almanac
+from bittern.core.ranges import RangeFilter
 from bittern.core.rules import Matcher, RuleClock, RuleJudge, Testimony
 from bittern.events import Detection, Onset, Progress, Sound, StageKey, Trigger, Voice, event_id
+from bittern.setup import Setup
 
 # A selector's sources, with how late the sounds of each can be.
 _LagsOf: TypeAlias = Callable[[Selector], dict[str, int]]
+_Awaited: TypeAlias = Literal["unless", "confirm", "nothing"]
 
 
 class Ruling(NamedTuple):
@@ -39,13 +42,14 @@ class _Stage(Matcher):
         self.sources = lags(rule.when)
         self.taken: set[Voice] = set()
         self.against = self.support = None
-        self.delay, lag = 0, max(self.sources.values(), default=0)
+        self.delay = self.veto_delay = 0
+        lag = max(self.sources.values(), default=0)
 
         if unless := rule.when.unless:
             self.against = Testimony(unless, lags(unless), rate_hz)
             # One model judges all of its labels in the same window, so it need not wait for itself.
             if len(self.sources | self.against.sources) > 1:
-                self.delay = self.against.lag
+                self.delay = self.veto_delay = self.against.lag
         if rule.confirm and key[1]:
             self.support = Testimony(rule.confirm, lags(rule.confirm), rate_hz)
             self.delay = max(self.delay, self.support.lag + self.support.within)
@@ -53,10 +57,18 @@ class _Stage(Matcher):
         self.lag = lag + self.delay
 
 
+class _Held(NamedTuple):
+    due: int
+    arrival: int
+    stage: _Stage
+    sound: Sound
+    awaits: _Awaited  # A witness awaits only its place in line.
+
+
 class Rulebook:
     def __init__(
         self,
-        settings: Settings,
+        setup: Setup,
         almanac: Almanac,
         lags: Mapping[str, int],
         stream_key: str,
@@ -64,11 +76,11 @@ class Rulebook:
         stages: Iterable[StageKey] | None = None,
     ) -> None:
         """`lags` has every source. `stages` are those to run, if not all of them."""
-        self._almanac, self._stream_key = almanac, stream_key
+        self._almanac, self._stream_key, settings = almanac, stream_key, setup.settings
+        self._ranges = RangeFilter(setup, almanac)
         self._stages: dict[str, list[_Stage]] = {source: [] for source in lags}
         self._testimonies: dict[str, list[tuple[_Stage, Testimony]]] = {name: [] for name in lags}
-        # When it is due, its place in line, its stage, the sound, and whether that is a witness.
-        self._waiting: list[tuple[int, int, _Stage, Sound, bool]] = []
+        self._waiting: list[_Held] = []
         self._arrivals = count()
         #: For each stage, the most samples by which its rulings trail what they describe.
         self.lags: dict[StageKey, int] = {}
@@ -91,24 +103,24 @@ class Rulebook:
         """The sounds, with every ruling that is due by `now` in its place among them."""
         heard: list[Sound | Ruling] = []
         waiting = self._waiting
-        for sound in sounds:
-            while waiting and waiting[0][0] < sound.known_at:
-                self._release(waiting[0][0], heard)
+        for sound in self._ranges.keep(sounds) if self._ranges else sounds:
+            while waiting and waiting[0].due < sound.known_at:
+                self._release(waiting[0].due, heard)
             heard.append(sound)
             for stage in self._stages[sound.source]:
                 if not stage.matches(sound):
                     continue
                 if stage.against or stage.support:
-                    self._hold(stage, sound, is_witness=False)
+                    self._hold(stage, sound, "unless" if stage.against else "confirm")
                 else:
                     self._rule_on(stage, sound, heard)
             for stage, testimony in self._testimonies[sound.source]:
                 if testimony.matches(sound):
                     testimony.observe(sound)
                     if testimony is stage.support:  # It names the recording, and prolongs it.
-                        self._hold(stage, sound, is_witness=True)
-        while waiting and waiting[0][0] <= now:
-            self._release(waiting[0][0], heard)
+                        self._hold(stage, sound, "nothing")
+        while waiting and waiting[0].due <= now:
+            self._release(waiting[0].due, heard)
         return heard
 
     def interrupt(self, sounds: Iterable[Sound], now: int) -> list[Sound | Ruling]:
@@ -118,17 +130,22 @@ class Rulebook:
             self._release(now, heard)
         return heard
 
-    def _hold(self, stage: _Stage, sound: Sound, is_witness: bool) -> None:
-        due = sound.known_at + stage.delay
-        heapq.heappush(self._waiting, (due, next(self._arrivals), stage, sound, is_witness))
+    def _hold(self, stage: _Stage, sound: Sound, awaits: _Awaited) -> None:
+        due = sound.known_at + (stage.veto_delay if awaits == "unless" else stage.delay)
+        heapq.heappush(self._waiting, _Held(due, next(self._arrivals), stage, sound, awaits))
 
     def _release(self, now: int, heard: list[Sound | Ruling]) -> None:
-        _, _, stage, sound, is_witness = heapq.heappop(self._waiting)
-        sound = replace(sound, known_at=now)
-        if not is_witness:
-            self._rule_on(stage, sound, heard)
+        _, arrival, stage, sound, awaits = heapq.heappop(self._waiting)
+        if awaits == "unless":
+            assert stage.against
+            since = sound.moment - stage.against.within
+            if type(sound) is Detection or not stage.against.since(since, sound.voice):
+                due = sound.known_at + stage.delay
+                heapq.heappush(self._waiting, _Held(due, arrival, stage, sound, "confirm"))
+        elif awaits == "confirm":
+            self._rule_on(stage, replace(sound, known_at=now), heard)
         elif not (sound.source in stage.sources and stage.matches(sound)):
-            heard.append(Ruling(now, stage.key, sound, None))
+            heard.append(Ruling(now, stage.key, replace(sound, known_at=now), None))
 
     def _rule_on(self, stage: _Stage, sound: Sound, heard: list[Sound | Ruling]) -> None:
         voice, trigger = sound.voice, None
@@ -141,8 +158,6 @@ class Rulebook:
             at, during = sound.moment, stage.when.during
             confirmation = stage.support.since(at, voice) if stage.support else None
             if (stage.support and not confirmation) or not self._almanac.is_during(during, at):
-                return
-            if stage.against and stage.against.since(at - stage.against.within, voice):
                 return
             stage.taken.add(voice)
             if stage.judge.fires(sound):

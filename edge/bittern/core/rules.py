@@ -50,6 +50,8 @@ class Testimony(Matcher):
         super().__init__(witness)
         self.sources, self.lag = sources, max(sources.values(), default=0)
         self.within = round(witness.within_s * rate_hz)
+        # A bare source means its other sounds, since every call would otherwise be its own witness.
+        self._is_specific = bool(witness.labels or witness.min_score)
         self._ongoing: dict[Voice, Sound] = {}
         self._last_ended: Sound | None = None
 
@@ -63,11 +65,11 @@ class Testimony(Matcher):
         if last is None or (sound.end, sound.score) > (last.end, last.score):
             self._last_ended = sound
 
-    def since(self, sample: int, other_than: Voice) -> Sound | None:
+    def since(self, sample: int, about: Voice) -> Sound | None:
         """The best-scoring sound that has been heard since then."""
         last = self._last_ended
         heard = [*self._ongoing.values(), *([last] if last and last.end > sample else [])]
-        others = (sound for sound in heard if sound.voice != other_than)
+        others = (sound for sound in heard if self._is_specific or sound.voice != about)
         return max(others, key=lambda sound: sound.score, default=None)
 
 

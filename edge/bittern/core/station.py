@@ -75,7 +75,7 @@ class Station:
         self._almanac = Almanac(settings, audio.rate_hz)
         stages = reflex_stages(settings) if reflexes_only else None
         self._rules = Rulebook(
-            settings, self._almanac, self._ears.lags, stream_key, clock or RuleClock(), stages
+            setup, self._almanac, self._ears.lags, stream_key, clock or RuleClock(), stages
         )
         self._timetable = Timetable(settings, audio.rate_hz)
         self._ledger, self._ring = Ledger(), Ring()

@@ -9,6 +9,7 @@ from bittern.native.boundary import (
 )
 from bittern.native.listener import ClassifierPlan, DetectorPlan, Listener
 from bittern.native.runtime import Graph
+from bittern.native.spectrograms import Plane, SpectrogramPlan, Spectrograms
 from bittern.native.stages import (
     Envelope,
     Filterbank,
@@ -29,6 +30,9 @@ __all__ = [
     "Graph",
     "Listener",
     "NativeError",
+    "Plane",
+    "SpectrogramPlan",
+    "Spectrograms",
     "decibels",
     "instruction_set",
     "mel_filterbank",

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import astuple
 
-from bittern.card import Features
+from bittern.card import Features, Output
 from bittern.config import Classifier, Detector, EnergyDetector
 from bittern.events import AudioFormat, Detection, Onset, Progress, Samples, Sound, Tally
 from bittern.native.boundary import check, create, ffi, lib
-from bittern.native.runtime import Graph
-from bittern.native.stages import mel_filterbank
+from bittern.native.runtime import OUTPUT_KINDS, Graph
+from bittern.native.spectrograms import Spectrograms
 
 _SAMPLE_FORMATS: dict[np.dtype[Any], int] = {
     np.dtype(np.int16): lib.BT_INT16,
@@ -42,6 +43,8 @@ class ClassifierPlan(Struct, frozen=True):
     name: str
     settings: Classifier
     graph: Graph
+    spectrograms: Spectrograms | None
+    output: Output
     features: Features
     stride_frames: int
     labels: tuple[str, ...]
@@ -84,7 +87,9 @@ def _classifier_config(plan: ClassifierPlan) -> dict[str, Any]:
         raise ValueError("a classifier needs one threshold for each output")
     return {
         "model": plan.graph.handle,
-        "mel": mel_filterbank(plan.features).config[0],
+        "output": OUTPUT_KINDS[plan.output],
+        "mel": (*astuple(plan.features)[:6], lib.BT_BANDS_MEL, 0),
+        "spectrograms": plan.spectrograms.handle if plan.spectrograms else ffi.NULL,
         "window_frames": plan.features.window_frames,
         "stride_frames": plan.stride_frames,
         "thresholds": ffi.new("float[]", plan.thresholds),
@@ -118,7 +123,7 @@ class Listener:
             "classifier_count": len(classifiers),
         }
         self._handle = create("listener", ffi.new("bt_listener_config *", config))
-        self._borrowed_graphs = [plan.graph for plan in classifiers]
+        self._borrowed = [(plan.graph, plan.spectrograms) for plan in classifiers]
         self._channels = audio.channels
         self._classifier_names = [plan.name for plan in classifiers]
         self._names = [plan.name for plan in detectors] + self._classifier_names

@@ -1,4 +1,4 @@
-"""An int8 graph, loaded into LiteRT's C library."""
+"""A graph, loaded into LiteRT's C library."""
 
 import os
 import sys
@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bittern.card import Features
+from bittern.card import Card, Output
 from bittern.errors import BitternError
 from bittern.native.boundary import (
+    MAX_RATE_HZ,
+    MIN_RATE_HZ,
     Floats,
     NativeError,
     as_floats,
@@ -20,11 +22,15 @@ from bittern.native.boundary import (
     lib,
     pointer,
 )
+from bittern.native.spectrograms import Spectrograms
 from bittern.native.stages import mel_filterbank
 from bittern.quiet import silenced
 
 # LiteRT's C interface has changed between releases, and a mismatch would crash rather than fail.
 TESTED_SERIES = ("2.2", "2.3", "2.4")
+
+OUTPUT_KINDS = {"logits": lib.BT_LOGITS, "scores": lib.BT_SCORES}
+_LONGEST_WINDOW_S = 60
 
 
 def runtime_path() -> Path:
@@ -42,9 +48,11 @@ def runtime_path() -> Path:
 
 class Graph:
     def __init__(self, flatbuffer: bytes) -> None:
-        library = os.fsencode(runtime_path())
+        self._borrowed, library = flatbuffer, os.fsencode(runtime_path())
         with silenced():
-            self.handle: Any = create("model", library, flatbuffer, len(flatbuffer))
+            self.handle: Any = create(
+                "model", library, ffi.from_buffer(flatbuffer), len(flatbuffer)
+            )
         self._feature_count: int = lib.bt_model_feature_count(self.handle)
         self.label_count: int = lib.bt_model_label_count(self.handle)
 
@@ -53,18 +61,27 @@ class Graph:
         check(lib.bt_model_metadata(self.handle, key.encode(), start, size))
         return bytes(ffi.buffer(start[0], size[0]))
 
-    def check_fits(self, features: Features, label_count: int) -> None:
-        if label_count != self.label_count:
-            raise NativeError(f"its card has {label_count} labels for {self.label_count} outputs")
-        if features.window_frames * features.bands * lib.BT_FEATURE_PLANES != self._feature_count:
+    def check_fits(self, card: Card, spectrograms: Spectrograms | None) -> None:
+        features, labels = card.features, len(card.labels)
+        if labels != self.label_count:
+            raise NativeError(f"its card has {labels} labels for {self.label_count} outputs")
+        if features.window_s > _LONGEST_WINDOW_S:
+            raise NativeError(f"its window is over {_LONGEST_WINDOW_S} s")
+        values = features.window_frames
+        if card.input == "log_mel":
+            mel_filterbank(features)
+            values *= features.bands * lib.BT_FEATURE_PLANES
+        elif not MIN_RATE_HZ <= features.sample_rate_hz <= MAX_RATE_HZ:
+            raise NativeError("its sample rate is out of range")
+        inputs = self._feature_count
+        if not (spectrograms.fit(values, inputs) if spectrograms else values == inputs):
             raise NativeError("its card's window is not the size of its input")
-        mel_filterbank(features)
 
-    def __call__(self, features: ArrayLike) -> Floats:
+    def __call__(self, features: ArrayLike, output: Output = "logits") -> Floats:
         """The score of each label, for the features of one window."""
-        window = as_floats(features, 3)
+        window = as_floats(np.ravel(features), 1)
         if window.size != self._feature_count:
             raise ValueError(f"expected {self._feature_count} features, not {window.size}")
         scores = np.empty(self.label_count, np.float32)
-        check(lib.bt_model_run(self.handle, pointer(window), pointer(scores)))
+        check(lib.bt_model_run(self.handle, pointer(window), OUTPUT_KINDS[output], pointer(scores)))
         return scores

@@ -29,9 +29,12 @@ class Allowance:
         self._day_bytes = 0  # of that day's finished clips
 
     def refusal(
-        self, clip_path: str, open_bytes: int, more_bytes: int, starting: bool
+        self, clip_path: str, open_bytes: int, more_bytes: int, held_bytes: int, starting: bool
     ) -> str | None:
-        """Why this much more may not be written to this clip, beside the clips that are open."""
+        """Why this much more may not be written to this clip, beside the clips that are open.
+
+        `held_bytes` must stay free, and do not count toward the budget.
+        """
         budget_bytes, day = self._settings.daily_budget_bytes, Path(clip_path).parent
         if budget_bytes is not None:
             if day != self._day:
@@ -39,7 +42,9 @@ class Allowance:
                 self._day, self._day_bytes = day, sum(clip.stat().st_size for clip in finished)
             if self._day_bytes + open_bytes + more_bytes > budget_bytes:
                 return DAILY_BUDGET
-        needed_bytes = more_bytes + starting * _HEADROOM_SHARE * self._room.reserve_bytes
+        needed_bytes = (
+            more_bytes + held_bytes + starting * _HEADROOM_SHARE * self._room.reserve_bytes
+        )
         shortfall_bytes = needed_bytes - self._room.spare_bytes()
         return None if shortfall_bytes <= 0 or self._delete(shortfall_bytes) else CARD_FULL
 

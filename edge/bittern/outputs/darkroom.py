@@ -40,9 +40,7 @@ def _command(folder: Path, plan: ClipPlan) -> list[str]:
         still = f"-ss {max(0, plan.lead_s):.3f} -frames:v 1 -q:v 2 -pix_fmt yuvj420p -f mjpeg"
         return [*command, *still.split(), result]
     # Both tracks start at zero, since many players ignore an offset.
-    align = f"atrim=start={-plan.lead_s:.4f},asetpts=PTS-STARTPTS"
-    if plan.lead_s >= 0:
-        align = f"adelay=delays={plan.lead_s * 1000:.1f}:all=1"
+    align = f"adelay=delays={plan.lead_s * 1000:.1f}:all=1"
     tracks = f"-map 0:v:0 -map 1:a -c:v copy -af {align} -ar 48000 -c:a aac -f mp4"
     notes = "\n".join(f"{name}: {value}" for name, value in plan.guano.items() if value)
     return [*command, "-i", sound, *tracks.split(), "-metadata", f"comment={notes}", result]
@@ -76,7 +74,7 @@ class Darkroom:
                 self._job = self._job or self._start(plan, end)
                 if not self._is_done(self._job):
                     return
-                saved = self._keep(plan, end)
+                saved, self.problem = self._keep(plan, end), None
             except (ProgramError, OSError) as error:
                 saved, reason = None, getattr(error, "strerror", None) or str(error).rstrip(".")
                 self._failed.add(plan.path)

@@ -9,7 +9,17 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bittern.events import ClipAudio, ClipEnd, ClipSaved, ClipStart, Event, Track, Trigger, Vitals
+from bittern.events import (
+    ClipAudio,
+    ClipEnd,
+    ClipSaved,
+    ClipStart,
+    Event,
+    Samples,
+    Track,
+    Trigger,
+    Vitals,
+)
 from bittern.outputs.allowance import CARD_FULL, DAILY_BUDGET, Allowance
 from bittern.outputs.clip_plans import ClipPlan, ClipPlanner
 from bittern.outputs.clips import OpenClip
@@ -81,23 +91,36 @@ class LiveClips:
             self._planner.observe(event)
 
     def _write(self, wanted: ClipStart, audio: ClipAudio) -> None:
-        track, frames = audio.track, len(audio.samples)
-        if isinstance(video := self._open.get(track), OpenVideo) and video.has_lost_picture:
-            self._refuse(track, NO_CAMERA)
-        clip = self._open.get(track)
+        """The camera may have died and come back within one piece of a video's sound."""
+        samples, track = audio.samples, audio.track
+        while len(samples):
+            clip, done = self._open.get(track), 0
+            if isinstance(clip, OpenVideo) and not clip.frames_with_picture(1):
+                self._refuse(track, NO_CAMERA)
+            if track[1] == "video" and track not in self._open:
+                done = self._studio.frames_until_picture(wanted.start, len(samples))
+            done = done or self._append(wanted, samples)
+            samples, wanted = samples[done:], replace(wanted, start=wanted.start + done)
+
+    def _append(self, wanted: ClipStart, samples: Samples) -> int:
+        """Gives how many of the samples it has dealt with."""
+        clip, frames = self._open.get(wanted.track), len(samples)
         plan = clip.plan if clip else self._planner.plan(wanted)
         if refusal := self._refusal(plan, frames * plan.audio.frame_bytes, starting=not clip):
-            self._refuse(track, refusal)
-            return
-        if not (clip := clip or self._begin(plan, frames)):
-            return
-        clip.write(audio.samples)
-        clip.sync()
-        self.problem = None
+            self._refuse(wanted.track, refusal)
+        elif clip := clip or self._begin(plan, frames):
+            if isinstance(clip, OpenVideo):
+                frames = max(1, clip.frames_with_picture(frames))
+            clip.write(samples[:frames])
+            clip.sync()
+            self.problem = None
+        return frames
 
     def _refusal(self, plan: ClipPlan, more_bytes: int, starting: bool) -> str | None:
         open_bytes = sum(each.size_bytes for each in self._open.values())
-        return self._allowance.refusal(plan.path, open_bytes, more_bytes, starting)
+        # The darkroom will need room for a second copy of each video.
+        held_bytes = sum(each.size_bytes for each in self._open.values() if type(each) is OpenVideo)
+        return self._allowance.refusal(plan.path, open_bytes, more_bytes, held_bytes, starting)
 
     def _begin(self, plan: ClipPlan, frames: int) -> OpenClip | OpenVideo | None:
         clip: OpenClip | OpenVideo | None

@@ -1,5 +1,6 @@
 """Takes from the camera's reel the pictures that go with a span of samples."""
 
+import math
 import os
 from collections import deque
 from contextlib import suppress
@@ -19,6 +20,7 @@ from bittern.sources.reel import Cue
 # After its moment, so that a photo's frame has arrived, with those that it is decoded from.
 _PHOTO_MARGIN_S = 0.5
 _REPORTS_REMEMBERED = 20
+_LAST_FRAME_S = 0.02
 
 
 class OpenVideo:
@@ -32,9 +34,10 @@ class OpenVideo:
         self._sound = WavFile(sound_path(folder, plan), plan.audio, {})
         self.size_bytes = 0
 
-    @property
-    def has_lost_picture(self) -> bool:
-        return self._cue.is_spent
+    def frames_with_picture(self, wanted: int) -> int:
+        """How much of this much more sound the camera has seen, or may yet see."""
+        length_s = self._cue.ends_at_s + _LAST_FRAME_S - self._cue.start_s - self.plan.lead_s
+        return int(max(0, min(wanted, length_s * self.plan.audio.rate_hz - self._sound.frames)))
 
     def write(self, samples: Samples) -> None:
         self._sound.write(samples[:, self._channels])
@@ -83,10 +86,15 @@ class Studio:
     def _cue(self, plan: ClipPlan, frames: int) -> tuple[ClipPlan, Cue] | None:
         start_s, end_s = self._uptime_s(plan.start), self._uptime_s(plan.start + frames)
         cue = self._camera and self._camera.cue(start_s, end_s)
-        return (replace(plan, lead_s=start_s - cue.start_s), cue) if cue else None
+        return (replace(plan, lead_s=max(0, start_s - cue.start_s)), cue) if cue else None
+
+    def frames_until_picture(self, start: int, frames: int) -> int:
+        """Of these samples, how many come before the camera's first picture."""
+        start_s = self._uptime_s(start)
+        cue = self._camera and self._camera.cue(start_s, self._uptime_s(start + frames))
+        return max(0, math.ceil((cue.start_s - start_s) * self._rate_hz)) if cue else frames
 
     def begin_video(self, plan: ClipPlan, frames: int) -> OpenVideo | None:
-        """None if the camera saw nothing during its first `frames` of sound."""
         if not (found := self._cue(plan, frames)):
             return None
         channels = len(range(plan.audio.channels)[self._channels])

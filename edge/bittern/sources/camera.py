@@ -14,14 +14,16 @@ from bittern import config
 from bittern.events import Event, Watching
 from bittern.sources.camera_programs import camera_command, require_programs
 from bittern.sources.mpegts import FrameSplitter
-from bittern.sources.reel import Cue, Reel
+from bittern.sources.reel import MOST_BYTES, Cue, Reel
 from bittern.system import programs
 from bittern.system.programs import ProgramError
 
 STARTING_S = 20
 STALL_S = 5
-# Beyond what the rules can ask for: a long wait between key frames, and a station that is behind.
-_SPARE_S = 25
+TOO_MUCH_VIDEO = (
+    f"The camera's last {MOST_BYTES / 1e6:.0f} MB do not reach back far enough, so videos start "
+    "late or are lost; lower its bitrate, or 'before' and 'within'."
+)
 _LONGEST_RETRY_S = 30
 _PIPE_BYTES = 1 << 20
 _POLL_S = 0.1
@@ -39,8 +41,8 @@ class Camera:
         self, settings: config.Camera, hindsight_s: float, uptime_s: Callable[[], float]
     ) -> None:
         self._settings, self._uptime_s = settings, uptime_s
-        self._span_s = hindsight_s + settings.delay_s + _SPARE_S
-        # The one before is kept too: a call is asked for late, and the camera may have died since.
+        self._hindsight_s = hindsight_s
+        # Earlier ones are kept too: a call is asked for late, and the camera may have died since.
         self._reels: list[Reel] = []
         self._wanted, self._closed = threading.Event(), threading.Event()
         self.problem: str | None = None
@@ -76,7 +78,7 @@ class Camera:
     def _run(self) -> None:
         command = camera_command(self._settings)
         require_programs(command)
-        reel = Reel(self._span_s, self._settings.delay_s)
+        reel = Reel(self._hindsight_s, self._settings.delay_s)
         process = programs.start(command, subprocess.PIPE, subprocess.PIPE)
         try:
             programs.yield_to_capture(process)
@@ -113,9 +115,10 @@ class Camera:
             for frame in frames:
                 reel.add(frame)
                 if frame.is_key and not reel.header:
-                    reel.header, self.problem = splitter.header, None
-                    self._reels = [*self._reels[-1:], reel]
+                    reel.header, self._reels = splitter.header, [*self._reels, reel]
             if frames and reel.header:
+                self.problem = TOO_MUCH_VIDEO if reel.is_too_short else None
+                self._reels = [each for each in self._reels if each.useful_until_s > arrival_s]
                 give_up_s = time.monotonic() + STALL_S
             elif time.monotonic() > give_up_s:
                 raise ProgramError("it gives no pictures")

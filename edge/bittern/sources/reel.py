@@ -1,5 +1,6 @@
 """The last seconds of encoded video, from one run of the camera. Times are the board's uptime."""
 
+import math
 import threading
 from collections import deque
 from itertools import islice, takewhile
@@ -8,26 +9,32 @@ from bittern.sources.mpegts import Frame
 
 MOST_BYTES = 64e6
 _LONGEST_PAUSE_S = 1
+# Beyond what the rules can ask for: a long wait between key frames, and a station that is behind.
+_SPARE_S = 25
 
 
 class Reel:
     """One thread adds frames and another reads them. Neither waits for more than a copy."""
 
-    def __init__(self, span_s: float, delay_s: float) -> None:
+    def __init__(self, hindsight_s: float, delay_s: float) -> None:
         """`delay_s` is the least time that a picture takes to arrive."""
-        self._span_s, self._delay_s = span_s, delay_s
+        self._hindsight_s, self._delay_s = hindsight_s, delay_s
         self._frames: deque[Frame] = deque()
         self._first_number = self._bytes = 0
         self._lock = threading.Lock()
         self.header = b""
         self.has_ended = False
+        self.is_too_short = False  # for what the rules can ask for, at the camera's bitrate
+        self.useful_until_s = math.inf
 
     def add(self, frame: Frame) -> None:
         with self._lock:
             self._frames.append(frame)
             self._bytes += len(frame.packets)
-            oldest_s = frame.arrival_s - self._span_s
-            while self._bytes > MOST_BYTES or self._frames[0].arrival_s < oldest_s:
+            self.useful_until_s = frame.arrival_s + self._hindsight_s + _SPARE_S
+            needed_s = frame.arrival_s - self._hindsight_s
+            while self._bytes > MOST_BYTES or self._frames[0].arrival_s < needed_s - _SPARE_S:
+                self.is_too_short = self._frames[0].arrival_s > needed_s
                 self._bytes -= len(self._frames.popleft().packets)
                 self._first_number += 1
 
@@ -63,10 +70,12 @@ class Cue:
         self.start_s = self.reached_s = start_s
 
     @property
-    def is_spent(self) -> bool:
-        """No frame will ever follow the last that was read."""
+    def ends_at_s(self) -> float:
+        """The time of the last frame that it will ever give, once that is known."""
         has_ended, frames = self._reel.has_ended, self._reel.frames_from(self._number)
-        return frames is None or (has_ended and not frames)
+        if frames is not None and not has_ended:
+            return math.inf
+        return max([self.reached_s, *(frame.time_s + self._offset_s for frame in frames or ())])
 
     def read(self, until_s: float) -> bytes:
         """What has arrived since the last reading, of the frames up to that time."""

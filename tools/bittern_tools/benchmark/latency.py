@@ -82,8 +82,7 @@ def measure_latencies(folder: Path, calls: int) -> Iterator[tuple[str, NDArray[n
 
 def report_latency(quick: bool) -> None:
     calls = 4 if quick else 40
-    features = load_model("provence").card.features
-    window_s = features.window_frames * features.hop_s
+    window_s = load_model("provence").card.features.window_s
     rows = [("", "median", "95th percentile", "worst", "target")]
     with TemporaryDirectory(prefix="bittern-") as scratch:
         for source, latencies_s in measure_latencies(Path(scratch), calls):

@@ -20,29 +20,28 @@ _RATE_HZ = 44_100
 
 
 def run_benchmarks(data: Path, birdnet: Path | None, quick: bool) -> None:
-    require_extra("benchmark", "scipy")
+    require_extra("analysis", "scipy")
     birds, finch = data / "birds" / "test", data / "finch"
     if not birds.is_dir() or not finch.is_dir():
         raise BitternError(f"'{data}' must hold the folders birds/test and finch.")
     setup = Setup.load(load_settings("birds")[0])
-    _report_accuracy(birds, finch, setup)
+    _report_accuracy(birds, finch)
     with TemporaryDirectory(prefix="bittern-") as scratch:
         _report_speed(birds.parent, setup, Path(scratch), birdnet, quick)
 
 
-def _report_accuracy(birds: Path, finch: Path, setup: Setup) -> None:
-    touched, open_share = accuracy.bird_detector_shares(birds)
-    (model,) = setup.models.values()
-    scores = accuracy.model_scores(birds, model)
+def _report_accuracy(birds: Path, finch: Path) -> None:
+    calls, song = (
+        accuracy.detector_figures(birds, "birds"),
+        accuracy.detector_figures(finch, "song"),
+    )
     say("Accuracy")
     write_table(
         [
             ("", "measured", "target"),
-            ("song preset, F1", f"{accuracy.song_f1(finch):.3f}", "0.98 or more"),
-            ("birds detector, calls touched", f"{touched:.1%}", "96% or more"),
-            ("birds detector, open on empty clips", f"{open_share:.1%}", "15% or less"),
-            (f"{model.card.name}, AUC", f"{scores.pop('auc'):.3f}", "0.92 or more"),
-            *((f"{model.card.name}, {name}", f"{score:.3f}", "") for name, score in scores.items()),
+            ("song preset, F1", f"{song['f1']:.3f}", "0.98 or more"),
+            ("birds detector, calls touched", f"{calls['calls_touched']:.1%}", "96% or more"),
+            ("birds detector, open on empty clips", f"{calls['open_on_empty']:.1%}", "15% or less"),
         ]
     )
 

@@ -1,10 +1,12 @@
 """CPU time and memory of Bittern beside the baselines, in the same run."""
 
+import io
 import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +22,7 @@ from bittern.errors import BitternError
 from bittern.events import AudioFormat
 from bittern.setup import Setup
 from bittern_tools.benchmark import baselines
+from bittern_tools.exporting.export import Request, export_model
 
 _REPEATS = 5
 # A power of two, which is SciPy's best case, and small enough to stay in the cache.
@@ -108,11 +111,14 @@ sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
-def replay_command(path: Path, folder: Path) -> Usage:
+def replay_command(path: Path, folder: Path, *options: str) -> Usage:
     """The command as a user runs it."""
     command = [sys.executable, "-m", "bittern_tools", "replay", str(path), "-o", str(folder)]
     done = subprocess.run(
-        [sys.executable, "-c", _MEASURE, *command], capture_output=True, text=True, check=False
+        [sys.executable, "-c", _MEASURE, *command, *options],
+        capture_output=True,
+        text=True,
+        check=False,
     )
     if done.returncode:
         raise BitternError(f"The benchmark's replay failed: {done.stderr.strip()}")
@@ -133,8 +139,8 @@ def race_replay(short: Path, long: Path, setup: Setup, birdnet: Path | None) -> 
         shutil.rmtree(folder)
         return cpu_s
 
-    def per_second(cpu_s: Callable[[Path], float]) -> float:
-        long_s, short_s = (min(cpu_s(path) for _ in range(_REPEATS)) for path in (long, short))
+    def per_second(cpu_s: Callable[[Path], float], repeats: int = _REPEATS) -> float:
+        long_s, short_s = (min(cpu_s(path) for _ in range(repeats)) for path in (long, short))
         return (long_s - short_s) * ms_per_s
 
     ours, unit = per_second(lambda path: replay_command(path, folder).cpu_s), "ms a second"
@@ -145,3 +151,9 @@ def race_replay(short: Path, long: Path, setup: Setup, birdnet: Path | None) -> 
         windows = audio.reshape(-1, peer.window_samples)
         theirs = _best_cpu_s(lambda: peer(windows)) * 1000 / (len(windows) * peer.WINDOW_S)
         yield Race("Whole replay", "BirdNET 2.4, bare loop", unit, ours, theirs, 25)
+
+        model = folder.with_name("birdnet.tflite")
+        with redirect_stdout(io.StringIO()):
+            export_model(Request(source=birdnet, output=model))
+        ours = per_second(lambda path: replay_command(path, folder, "--model", str(model)).cpu_s, 2)
+        yield Race("Replay with BirdNET", "BirdNET 2.4, bare loop", unit, ours, theirs, 2.2)

@@ -16,12 +16,15 @@ from bittern.actions.commands import missing_program
 from bittern.actions.dispatch import Actions, make_transport
 from bittern.actions.pins import open_pin
 from bittern.actions.transport import TIMEOUT_S, explain
-from bittern.config import CommandAction, GpioAction, Settings
+from bittern.config import CommandAction, GpioAction
 from bittern.core.rulebook import all_stages
+from bittern.core.station import Station
 from bittern.errors import BitternError
 from bittern.events import Acted, Onset, Trigger, Watching, event_id
+from bittern.recorder import live_format
 from bittern.setup import Setup
-from bittern.sources.camera import STARTING_S, Camera
+from bittern.sources.camera import STARTING_S, TOO_MUCH_VIDEO, Camera
+from bittern.sources.reel import MOST_BYTES
 from bittern_tools.actions import target
 
 _WATCH_S = 2
@@ -35,7 +38,7 @@ def action_checks(setup: Setup, uptime_s: Callable[[], float]) -> Iterator[Check
     settings = setup.settings
     actions = [action for rule in settings.triggers for action in rule.do]
     if settings.uses_camera:
-        yield "camera", partial(_camera, settings, uptime_s)
+        yield "camera", partial(_camera, setup, uptime_s)
     for pin, active in {a.pin: a.active for a in actions if isinstance(a, GpioAction)}.items():
         yield f"pin {pin}", partial(_pin, pin, active)
     for command in {a.run[0]: a for a in actions if isinstance(a, CommandAction)}.values():
@@ -44,8 +47,8 @@ def action_checks(setup: Setup, uptime_s: Callable[[], float]) -> Iterator[Check
         yield name, partial(_link, name, setup)
 
 
-def _camera(settings: Settings, uptime_s: Callable[[], float]) -> str:
-    with closing(Camera(settings.camera, 0, uptime_s)) as camera:
+def _camera(setup: Setup, uptime_s: Callable[[], float]) -> str:
+    with closing(Camera(setup.settings.camera, 0, uptime_s)) as camera:
         camera.handle([Watching(on=True)])
         began_s = uptime_s()
         while not (cue := camera.cue(began_s - 10, uptime_s())):
@@ -56,7 +59,10 @@ def _camera(settings: Settings, uptime_s: Callable[[], float]) -> str:
         size_bytes = len(cue.read(uptime_s()))
         if camera.problem or cue.reached_s == cue.start_s:
             raise BitternError(camera.problem or "The camera gave one picture, and no more.")
-    return f"it gives about {size_bytes * 60 / (cue.reached_s - cue.start_s) / 1e6:.1f} MB a minute"
+    bytes_per_s = size_bytes / (cue.reached_s - cue.start_s)
+    if bytes_per_s * Station(setup, live_format(setup.settings)).hindsight_s > MOST_BYTES:
+        raise BitternError(TOO_MUCH_VIDEO)
+    return f"it gives about {bytes_per_s * 60 / 1e6:.1f} MB a minute"
 
 
 def _pin(pin: int, active: str) -> str:
@@ -106,7 +112,10 @@ def fire_everything(setup: Setup) -> Iterator[tuple[bool, str, str]]:
     outcomes = {(a.rule, a.place): a for a in actions.take_outcomes() if isinstance(a, Acted)}
     for (rule, place), acted in sorted(outcomes.items()):
         action = rules[rule - 1].do[place - 1]
+        is_held = acted.outcome == "waiting" and not problems
         detail = problems if acted.outcome == "waiting" else acted.detail
+        if is_held:
+            detail = "The modem has used its turn on the air; to send, check again in some minutes."
         name = f"{action.name} {target(msgspec.to_builtins(action))}"
         said = f"{name}: {acted.outcome}. {detail}".strip()
-        yield acted.outcome in ("done", "sent"), f"trigger {rule}", said
+        yield is_held or acted.outcome in ("done", "sent"), f"trigger {rule}", said

@@ -104,7 +104,7 @@ class _Batch:
 
     def _with_memory(self, units: Iterable[Unit], pool: Pool) -> Iterator[Unit]:
         """Files that are already logged are heard again, for the memory that they leave."""
-        timeline = Timeline(self._setup.settings)
+        timeline = Timeline(self._setup)
         for unit, outcome in pool.map(worker.scout, units):
             if isinstance(outcome, Outcome):
                 unit.clock = timeline.follow(unit, outcome)

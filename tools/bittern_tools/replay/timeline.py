@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from pathlib import Path
 
-from bittern.config import Settings
 from bittern.core.almanac import Almanac
 from bittern.core.rulebook import Rulebook
 from bittern.core.rules import RuleClock
 from bittern.errors import AudioError
 from bittern.events import Effort, Sound
+from bittern.setup import Setup
 from bittern.sources.file import AudioFile
 from bittern_tools.replay.spool import read_spool
 from bittern_tools.replay.worker import Outcome, Unit
@@ -51,8 +51,8 @@ def _recorder(path: str) -> tuple[str, ...]:
 
 
 class Timeline:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
         self._latest: dict[tuple[str, ...], tuple[datetime, RuleClock]] = {}
 
     def follow(self, unit: Unit, scouted: Outcome) -> RuleClock:
@@ -66,9 +66,9 @@ class Timeline:
         self._latest[recorder] = start + timedelta(seconds=scouted.length_s), clock
         at_start = copy.deepcopy(clock)
 
-        almanac = Almanac(self._settings, scouted.stream.audio.rate_hz)
+        almanac = Almanac(self._setup.settings, scouted.stream.audio.rate_hz)
         almanac.anchor = scouted.anchor
-        rules = Rulebook(self._settings, almanac, scouted.lags, unit.key, clock)
+        rules = Rulebook(self._setup, almanac, scouted.lags, unit.key, clock)
         for batch in read_spool(unit.sounds_spool):
             match batch:
                 case [*sounds, Effort(start=stopped_at)]:

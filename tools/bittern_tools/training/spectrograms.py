@@ -1,97 +1,74 @@
 """Training audio as mel spectrograms, computed by the recorder's own C code."""
 
-import math
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
 from bittern.card import Features
-from bittern.errors import AudioError, BitternError
-from bittern.events import Audio, Gap, full_scale
-from bittern.native import mel_filterbank, resample
-from bittern.sources.file import AudioFile
-from bittern_tools.labelled import Recording
+from bittern.native import decibels, mel_filterbank, resample
+from bittern_tools.evaluation.scores import merged
+from bittern_tools.labels.recording import Recording
+from bittern_tools.whole_files import read_channels
 
-MOST_SAMPLES_IN_A_FILE = 2**28
-WINDOW_FRAMES = 128
+_LANDMARKS = 64
+_SMOOTHED_FRAMES = 3
+_LEAST_RISE_DB = 6
+# In a short clip, the time between a class's calls may hold some that were too faint to mark.
+_WINDOWS_IN_A_LONG_RECORDING = 8
 
 
 class Spectrogram(Struct, frozen=True):
     power: NDArray[np.float32]  # (frames, bands)
-    calls: dict[str, NDArray[np.float64]]  # as in `Recording`, but in frames
     heard_bands: int
+    # Each class that it holds, with the first and last frame of each call, where those are known.
+    calls: dict[str, NDArray[np.float64]] = {}
+    # Where they are not, frames in which something happens, in proportion to how much.
+    landmarks: NDArray[np.intp] | None = None
+
+    def quiet_parts(self, window_frames: int) -> Iterator["Spectrogram"]:
+        """The background between the timed calls of a long recording."""
+        if self.landmarks is not None or not self.calls:
+            return
+        if len(self.power) > _WINDOWS_IN_A_LONG_RECORDING * window_frames:
+            margins = np.array([-1, 1]) * window_frames / 8
+            busy = merged(np.concatenate(list(self.calls.values())) + margins).astype(int)
+            for start, end in np.r_[0, busy.ravel(), len(self.power)].reshape(-1, 2):
+                if end - start >= window_frames:
+                    yield Spectrogram(self.power[start:end], self.heard_bands)
 
 
-def choose_features(rates_hz: Iterable[int]) -> Features:
-    """For the commonest rate: frames of about 23 ms every 10 ms, and shorter for ultrasound."""
-    rate_hz = Counter(rates_hz).most_common(1)[0][0]
-    frame_size = min(1024, max(128, 2 ** round(math.log2(0.023 * rate_hz))))
-    return Features(
-        sample_rate_hz=rate_hz,
-        frame_size=frame_size,
-        hop=min(round(rate_hz / 100), frame_size // 2),
-        bands=min(80, frame_size // 4),
-        low_hz=round(rate_hz / 220),
-        # Up to here the resampler is flat, so the model hears audio of any higher rate alike.
-        high_hz=round(0.44 * rate_hz),
-        window_frames=WINDOW_FRAMES,
-    )
+def channel_powers(path: str, features: Features) -> tuple[list[NDArray[np.float32]], int]:
+    """Each channel's spectrogram, and how many of its bands the file's rate allows."""
+    (channels, rate_hz), filterbank, powers = read_channels(path), mel_filterbank(features), []
+    for channel in channels:
+        samples = resample(channel, rate_hz, features.sample_rate_hz)
+        if (shortfall := features.frame_size - len(samples)) > 0:
+            samples = np.pad(samples, (0, shortfall), mode="edge")
+        powers.append(filterbank(samples))
+    return powers, filterbank.heard_bands(rate_hz)
 
 
-def hiss_spectrograms(features: Features, seed: int) -> list[Spectrogram]:
-    """Steady noise of many colours and bandwidths: most of what a station will ever hear."""
-    random, filterbank = np.random.default_rng(seed), mel_filterbank(features)
-    length = 4 * features.window_frames * features.hop
-    hz = np.fft.rfftfreq(length, 1 / features.sample_rate_hz) + 1
-    spectrograms = []
-    for _ in range(48):
-        wind = 1 + (features.low_hz * random.uniform(0, 8) / hz) ** random.uniform(1, 2)
-        slope = (hz / features.low_hz) ** random.uniform(-1, 0.1)
-        top_hz = features.high_hz * 2 ** random.uniform(-3, 2)
-        gain = wind * slope * np.where(hz < top_hz, 1, 10 ** random.uniform(-5, -2))
-        noise = np.fft.irfft(np.fft.rfft(random.normal(size=length)) * gain)
-        spectrograms.append(Spectrogram(filterbank(noise), {}, features.bands))
-    return spectrograms
-
-
-def _read_channels(file: AudioFile) -> NDArray[np.float32]:
-    if file.frames * file.format.channels > MOST_SAMPLES_IN_A_FILE:
-        raise AudioError(
-            f"it is over training's limit of {MOST_SAMPLES_IN_A_FILE:,} samples a file"
-        )
-    blocks: list[NDArray[np.float32]] = []
-    for item in file:
-        if isinstance(item, Audio):
-            blocks.append(item.samples.astype(np.float32) / np.float32(full_scale(item.samples)))
-        elif isinstance(item, Gap):
-            blocks.append(np.zeros((item.length, file.format.channels), np.float32))
-    if file.damage or not blocks:
-        raise AudioError(file.damage or "it holds no audio")
-    return np.concatenate(blocks).T
+def _landmarks(power: NDArray[np.float32]) -> NDArray[np.intp]:
+    smoothed = sum(np.roll(power, shift - 1, axis=0) for shift in range(_SMOOTHED_FRAMES))
+    level_db = decibels(smoothed)
+    rise_db = level_db - np.median(level_db, axis=0) - _LEAST_RISE_DB
+    activity = np.cumsum(np.maximum(rise_db, 0).sum(axis=1, dtype=float) + 1e-3)
+    shares = (np.arange(_LANDMARKS) + 0.5) / _LANDMARKS
+    return np.searchsorted(activity / activity.max(), shares).astype(np.intp)
 
 
 def read_spectrogram(recording: Recording, features: Features) -> Spectrogram:
     """Channels are averaged as power, since a label does not say which of them heard the call."""
-    filterbank, powers = mel_filterbank(features), []
-    with AudioFile(recording.path) as file:
-        for channel in _read_channels(file):
-            samples = resample(channel, file.format.rate_hz, features.sample_rate_hz)
-            shortfall = max(0, features.frame_size - len(samples))
-            powers.append(filterbank(np.pad(samples, (0, shortfall), mode="edge")))
-    length_s = file.frames_read / file.format.rate_hz
-    if late := [
-        start for spans in recording.calls.values() for start, _ in spans if start > length_s
-    ]:
-        raise BitternError(
-            f"{recording.path} lasts {length_s:.1f} s, but has a call labelled at {late[0]:g} s; "
-            "times must be in seconds."
-        )
-    centre = features.frame_size / features.hop / 2
+    powers, heard_bands = channel_powers(recording.path, features)
+    power, centre = np.mean(powers, axis=0), features.frame_size / features.hop / 2
     calls = {
-        label: np.reshape(spans, (-1, 2)) / features.hop_s - centre + 0.5
-        for label, spans in recording.calls.items()
+        label: np.reshape([call[:2] for call in recording.calls_of(label)], (-1, 2))
+        / features.hop_s
+        - centre
+        + 0.5
+        for label in recording.labels
     }
-    return Spectrogram(np.mean(powers, axis=0), calls, filterbank.heard_bands(file.format.rate_hz))
+    is_timed = all(map(len, calls.values()))
+    return Spectrogram(power, heard_bands, calls, None if is_timed else _landmarks(power))

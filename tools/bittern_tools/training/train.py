@@ -1,35 +1,33 @@
-"""`bittern train`, from reading the labels to writing the model."""
+"""`bittern train`, from reading the labels to writing the model and its report."""
 
-import os
 import time
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
 
-import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from bittern import __version__
-from bittern.card import Card, Label, Place
-from bittern.errors import AudioError, BitternError
+from bittern.card import USUAL_THRESHOLD, Card, Features, Label, Place
+from bittern.errors import BitternError
 from bittern.extras import require_extra
 from bittern.model import Model
-from bittern.sources.file import AudioFile
 from bittern.sources.folders import find_audio, printable
 from bittern_tools import console
-from bittern_tools.classify import Scorer
-from bittern_tools.labelled import Recording, read_labelled, read_species_names
-from bittern_tools.scores import clip_scores
-from bittern_tools.training.examples import Examples
-from bittern_tools.training.spectrograms import choose_features, read_spectrogram
+from bittern_tools.evaluation.evaluate import figure_text, try_model
+from bittern_tools.evaluation.trial import Trial
+from bittern_tools.evaluation.windows import WindowScorer
+from bittern_tools.exporting.label_files import named
+from bittern_tools.labels.folders import read_species_names
+from bittern_tools.labels.reading import Reader
+from bittern_tools.labels.recording import Recording
+from bittern_tools.packaging import check_destination, save
+from bittern_tools.training.dataset import count_classes, hold_out, without_copies
+from bittern_tools.training.learner import Learner
+from bittern_tools.training.survey import Surveyed, survey
 
-THRESHOLD = 0.5
-MOST_FRAMES = 10_000_000  # 27 hours at 10 ms, which take 3 GB
-_CALIBRATION_WINDOWS = 384
-
-_Result = TypeVar("_Result")
+_RECORDINGS_COMPARED = 100
+_WORRYING_ERROR = 0.25
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -38,150 +36,142 @@ class Request(Struct, frozen=True, kw_only=True):
     background: Sequence[str]
     output: Path
     test: Path | None
+    base: Path | None
+    label_column: str | None
     steps: int | None
     seed: int
     note: str
     place: Place | None
 
 
-class _Reader:
-    """Reads what it can, and names the rest."""
-
-    def __init__(self) -> None:
-        self.failed: set[str] = set()
-
-    def each(
-        self, recordings: Sequence[Recording], read: Callable[[Recording], _Result]
-    ) -> list[_Result]:
-        results = []
-        with console.progress("Reading") as show_share:
-            for done, recording in enumerate(recordings):
-                show_share(done / len(recordings))
-                try:
-                    if recording.path not in self.failed:
-                        results.append(read(recording))
-                except AudioError as error:
-                    self.failed.add(recording.path)
-                    console.unreadable(recording.path, error)
-        return results
+def _read(
+    request: Request, reader: Reader
+) -> tuple[list[Surveyed], list[Surveyed], list[Recording]]:
+    """The labelled recordings, the background, and the test recordings."""
+    recordings = reader.labelled(request.data)
+    noise_paths = find_audio(request.background, console.warn) if request.background else []
+    tests = reader.labelled([request.test]) if request.test else []
+    paths = {recording.path for recording in recordings}
+    everything = [*recordings, *(Recording(path) for path in noise_paths if path not in paths)]
+    surveyed = without_copies(reader.each(everything, survey, "Surveying"))
+    trained_on = {each.digest: each.recording.path for each in surveyed}
+    for test in reader.each(tests, survey, "Surveying"):
+        if twin := trained_on.get(test.digest):
+            raise BitternError(f"{twin} is in both the training and the test data.")
+    labelled = [each for each in surveyed if each.recording.path in paths]
+    return labelled, [each for each in surveyed if each.recording.path not in paths], tests
 
 
-def _rate_and_length(recording: Recording) -> tuple[int, float]:
-    with AudioFile(recording.path) as file:
-        return file.format.rate_hz, file.frames / file.format.rate_hz
+def _learner(
+    request: Request,
+    labelled: list[Surveyed],
+    noises: list[Surveyed],
+    labels: list[str],
+    reader: Reader,
+) -> Learner:
+    if request.base:
+        from bittern_tools.training.head import Head
+
+        return Head(request.base, labelled + noises, labels, reader)
+    from bittern_tools.training.from_scratch import FromScratch
+
+    return FromScratch(labelled, noises, labels, reader, request.steps, request.seed)
 
 
-def _check_output(path: Path) -> None:
-    if path.suffix.casefold() != ".tflite" or path.is_dir():
-        raise BitternError(f"The model's name must end in .tflite, and '{path}' does not.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if not os.access(path.parent, os.W_OK):
-        raise BitternError(f"The folder '{path.parent}' cannot be written to.")
-
-
-def _check_classes(clips_by_label: Counter[str], has_background: bool) -> None:
-    if len(clips_by_label) + has_background < 2 or not clips_by_label:
-        raise BitternError("Training needs two classes, or one class and some background.")
-    if few := sorted(label for label, clips in clips_by_label.items() if clips < 3):
-        console.warn(f"These classes have fewer than three recordings: {', '.join(few)}.")
-    spellings = Counter(map(str.casefold, clips_by_label))
-    if alike := sorted(label for label in clips_by_label if spellings[label.casefold()] > 1):
-        raise BitternError(
-            f"These labels differ only in case; spell them alike: {', '.join(alike)}."
-        )
-
-
-def _save(flatbuffer: bytes, path: Path) -> None:
-    """An earlier model of that name stays whole until this one is."""
-    partial = path.with_name(f".{path.name}.part")
-    with partial.open("wb") as file:
-        file.write(flatbuffer)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
-
-
-def train_model(request: Request) -> bool:
-    """False if some audio could not be read, and was left out."""
-    began = time.perf_counter()
-    recordings = [recording for folder in request.data for recording in read_labelled(folder)]
-    noises = (
-        list(map(Recording, find_audio(request.background, console.warn)))
-        if request.background
-        else []
-    )
-    tests = read_labelled(request.test) if request.test else []
-    trained_on = {Path(recording.path).resolve() for recording in recordings}
-    if leaked := [test.path for test in tests if Path(test.path).resolve() in trained_on]:
-        raise BitternError(f"{leaked[0]} is in both the training and the test data.")
-    names = read_species_names(request.data)
-    _check_output(request.output)
-
-    reader = _Reader()
-    headers = reader.each(recordings, _rate_and_length)
-    if not headers:
-        raise BitternError("There is no labelled audio that can be read.")
-    features = choose_features(rate_hz for rate_hz, _ in headers)
-    audio_s = sum(length_s for _, length_s in headers + reader.each(noises, _rate_and_length))
-    if audio_s > MOST_FRAMES * features.hop_s:
-        limit = console.duration(MOST_FRAMES * features.hop_s)
-        raise BitternError(f"There is more audio than training's limit of {limit} at this rate.")
-    labelled = reader.each(recordings, lambda each: read_spectrogram(each, features))
-    background = reader.each(noises, lambda each: read_spectrogram(each, features))
-    clips_by_label = Counter(label for each in labelled for label in each.calls)
-    _check_classes(clips_by_label, bool(background) or any(not each.calls for each in labelled))
-    require_extra("train", "tensorflow", "keras")
-    labels = sorted(clips_by_label)
-    steps = request.steps or min(9000, 1000 + 100 * len(labels))
-    console.note(
-        f"Training {console.count(len(labels), 'label')} on {console.duration(audio_s)} of audio "
-        f"at {features.sample_rate_hz} Hz, for {steps:,} steps."
-    )
-
-    # These need the extra, and TensorFlow takes seconds to load: mistakes are reported first.
-    from bittern_tools.training.network import Network
-    from bittern_tools.training.packaging import with_card
-
-    examples = Examples(labelled, background, labels, features, request.seed)
-    network = Network(features, len(labels), request.seed)
-    with console.progress("Training") as show_share:
-        network.fit(examples, steps, show_share)
-    graph = network.to_int8(examples.batch(_CALIBRATION_WINDOWS)[0])
-
-    card = Card(
+def _first_card(
+    request: Request,
+    surveyed: Sequence[Surveyed],
+    labels: Sequence[str],
+    names: Mapping[str, tuple[str, str]],
+) -> Card:
+    return Card(
         name=printable(request.output.stem),
         note=request.note,
         place=request.place,
-        features=features,
+        features=Features.of_waveform(1, 1, 0),  # until a learner says
         training={
             "command": printable(request.command),
             "bittern_version": __version__,
-            "recordings": len(labelled),
-            "background_recordings": len(background),
-            "audio_s": round(audio_s),
-            "steps": steps,
+            "recordings": len(surveyed),
+            "audio_s": round(sum(each.length_s for each in surveyed)),
             "seed": request.seed,
         },
-        labels=tuple(Label(label, THRESHOLD, *names.get(label, ())) for label in labels),
+        labels=tuple(
+            Label(label, USUAL_THRESHOLD, *names[label])
+            if label in names
+            else named(label, USUAL_THRESHOLD)
+            for label in labels
+        ),
     )
-    model = Model(with_card(graph, card), str(request.output))
-    windows, _ = examples.batch(_CALIBRATION_WINDOWS)
-    errors = np.abs([model.graph(window) for window in windows] - network.scores(windows))
-    scores = {"largest_int8_error": round(float(errors.max()), 3)}
+
+
+def _rounded(prefix: str, figures: Mapping[str, float]) -> dict[str, float]:
+    return {f"{prefix}_{name}": round(value, 3) for name, value in figures.items()}
+
+
+def _largest_rounding_error(
+    learner: Learner, model: Model, recordings: Sequence[Recording], reader: Reader
+) -> float:
+    scorer, some = WindowScorer(model), recordings[:: -(-len(recordings) // _RECORDINGS_COMPARED)]
+    errors = reader.each(
+        some, lambda r: learner.rounding_error(r.path, scorer(r.path)), "Comparing"
+    )
+    if (largest := max(errors, default=0)) > _WORRYING_ERROR:
+        console.warn(
+            f"In the recorder, scores differ by up to {largest:.2f} from those in training."
+        )
+    return round(largest, 3)
+
+
+def train_model(request: Request) -> bool:
+    """False if some audio was missing or could not be read, and was left out."""
+    began, reader = time.perf_counter(), Reader(request.label_column)
+    check_destination(request.output)
+    if request.base and request.base.resolve() == request.output.resolve():
+        raise BitternError("The output would overwrite the base; give it another name.")
+    labelled, noises, tests = _read(request, reader)
+    recordings = [each.recording for each in labelled + noises]
+    counts, names = count_classes(recordings), read_species_names(request.data)
+    require_extra("train", "matplotlib", "jinja2")
+    from bittern_tools.evaluation.report import render
+
+    learner = _learner(request, labelled, noises, sorted(counts), reader)
+    card = learner.describe(_first_card(request, labelled + noises, sorted(counts), names))
+    held_out = set().union(
+        *(hold_out([e.recording for e in x], request.seed) for x in (labelled, noises))
+    )
+    unseen = [each for each in recordings if each.path in held_out]
+    if any(each.labels for each in unseen):
+        learner.fit(held_out)
+        trial = try_model(Model(learner.package(card), card.name), unseen, reader)
+        trial.choose_thresholds()
+    else:
+        console.warn("There are too few recordings to hold any out, so the model is unchecked.")
+        trial = Trial(card, [])
+    labels = zip(card.labels, trial.thresholds.tolist(), strict=True)
+    card = replace(card, labels=tuple(replace(label, threshold=each) for label, each in labels))
+
+    learner.fit(held_out=())
+    model = Model(learner.package(card), card.name)
+    error = _largest_rounding_error(learner, model, recordings, reader)
+    scores = _rounded("held_out", trial.figures()) if trial.clips else {}
     if tests:
-        scores |= _test_scores(model, tests, reader)
-    flatbuffer = with_card(graph, replace(card, scores=scores))
-    _save(flatbuffer, request.output)
+        scores |= _rounded("test", try_model(model, tests, reader).figures())
+    card = replace(card, scores=scores | {"largest_rounding_error": error})
 
-    console.say(f"Wrote {request.output}, {len(flatbuffer) / 1000:.0f} kB.")
-    console.write_table(list(scores.items()))
+    flatbuffer, report = learner.package(card), request.output.with_suffix(".html")
+    scored_on = (
+        f"{console.count(len(unseen), 'whole recording')} that were held out, before the model "
+        "went on to learn from those too. The thresholds were chosen on the same audio"
+    )
+    checks = {"Largest change in a score, from training to the recorder": f"{error:.3f}"}
+    save(flatbuffer, request.output)
+    save(render(trial, scored_on, counts, checks).encode(), report)
+    console.say(
+        f"Wrote {request.output}, {len(flatbuffer) / 1000:,.0f} kB, and its report, {report}."
+    )
+    console.write_table([(name, figure_text(value)) for name, value in card.scores.items()])
+    if card.licence:
+        console.say(f"Licence: {card.licence}")
     console.note(f"Took {console.duration(time.perf_counter() - began)}.")
-    return not reader.failed
-
-
-def _test_scores(model: Model, tests: Sequence[Recording], reader: _Reader) -> dict[str, float]:
-    scorer = Scorer(model)
-    scored = reader.each(tests, lambda each: (each, scorer.score_whole(each.path)))
-    return {
-        f"test_{name}": round(value, 3) for name, value in clip_scores(model.card, scored).items()
-    }
+    return reader.has_read_all

@@ -1,0 +1,1 @@
+"""How well a model or a detector agrees with labels, and fitting a detector to them."""

@@ -1,0 +1,129 @@
+"""`bittern evaluate`: detectors and models against labelled audio."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from bittern.card import Card
+from bittern.config import Classifier, Detector, Settings, load_settings
+from bittern.errors import BitternError
+from bittern.extras import require_extra
+from bittern.model import Model
+from bittern.setup import Setup
+from bittern_tools import console
+from bittern_tools.evaluation.detectors import Counts, alone, count_in_file, is_timed
+from bittern_tools.evaluation.trial import Trial
+from bittern_tools.evaluation.windows import WindowScorer
+from bittern_tools.labels.folders import read_species_names
+from bittern_tools.labels.reading import Reader
+from bittern_tools.labels.recording import Recording
+from bittern_tools.packaging import check_destination, save
+
+_LABELS_NAMED = 8
+
+
+def score_detector(
+    detector: Detector, settings: Settings, recordings: Sequence[Recording], reader: Reader
+) -> Counts:
+    count = partial(count_in_file, alone(detector, settings))
+    return Counts.total(reader.each(list(filter(is_timed, recordings)), count, "Listening"))
+
+
+def try_model(
+    model: Model, recordings: Sequence[Recording], reader: Reader, like: Classifier | None = None
+) -> Trial:
+    scorer = WindowScorer(model, like)
+    trial = Trial(
+        model.card, reader.each(recordings, lambda each: (each, scorer(each.path)), "Scoring")
+    )
+    if like and like.threshold is not None:
+        trial.thresholds = np.full(len(trial.labels), like.threshold)
+    return trial
+
+
+def _in_the_models_words(
+    recordings: Sequence[Recording], card: Card, species: Mapping[str, Sequence[str]]
+) -> list[Recording]:
+    """A label that the model lacks may be the name of a species that it has just one label for."""
+    by_name: defaultdict[str, set[str]] = defaultdict(set)
+    for each in card.labels:
+        for name in filter(None, [each.label, each.common_name, each.scientific_name]):
+            by_name[name.casefold()].add(each.label)
+    known = {each.label for each in card.labels}
+
+    def translate(label: str) -> str:
+        found = (
+            by_name.get(name.casefold(), ()) for name in [label, *species.get(label, ())[::-1]]
+        )
+        return label if label in known else next((min(s) for s in found if len(s) == 1), label)
+
+    translated = [
+        Recording.of(
+            each.path,
+            map(translate, each.labels),
+            (call._replace(label=translate(call.label)) for call in each.calls),
+        )
+        for each in recordings
+    ]
+    if unknown := sorted({label for each in translated for label in each.labels} - known):
+        names = ", ".join(unknown[:_LABELS_NAMED]) + " and more" * (len(unknown) > _LABELS_NAMED)
+        console.warn(f"To '{card.name}' these labels are background, since it lacks them: {names}.")
+    return translated
+
+
+def figure_text(value: float) -> str:
+    return str(value) if isinstance(value, int) else f"{value:.{3 if value < 10 else 1}f}"
+
+
+def evaluate(
+    data: Path, setup: Setup, label_column: str | None, report: Path | None, as_csv: bool
+) -> bool:
+    """False if some audio was missing or could not be read."""
+    settings, reader = setup.settings, Reader(label_column)
+    if report:
+        if len(setup.models) != 1:
+            raise BitternError("A report is of one model; name it with --model.")
+        require_extra("analysis", "matplotlib", "jinja2")
+        check_destination(report, ".html")
+    recordings = reader.labelled([data])
+    has_times = any(recording.calls for recording in recordings)
+    if not setup.models and not (has_times and settings.detectors):
+        raise BitternError(
+            f"To score a detector, '{data}' needs timed calls: an events.csv, or Raven or Audacity "
+            "tables."
+            if settings.detectors
+            else "The settings have no detector or classifier."
+        )
+
+    results: dict[str, dict[str, float]] = {}
+    for name, detector in settings.detectors.items() if has_times else ():
+        results[name] = score_detector(detector, settings, recordings, reader).figures()
+    for name, model in setup.models.items():
+        translated = _in_the_models_words(recordings, model.card, read_species_names([data]))
+        trial = try_model(model, translated, reader, settings.classifiers[name])
+        results[name] = trial.figures()
+        if report:
+            from bittern_tools.evaluation.report import render
+
+            save(render(trial, f"the labelled audio in {data}").encode(), report)
+
+    rows = [
+        (name, key, figure_text(value)) for name in results for key, value in results[name].items()
+    ]
+    if as_csv:
+        console.write_csv(("source", "measure", "value"), ((console.cell(n), *r) for n, *r in rows))
+    else:
+        console.write_table(rows)
+    return reader.has_read_all
+
+
+def setup_to_evaluate(config: str | None, model: str | None) -> Setup:
+    """A model that is named with no settings is scored alone."""
+    settings, folder = (
+        load_settings(config or "birds") if config or not model else (Settings(), Path())
+    )
+    return Setup.load(replace(settings, triggers=(), schedule=()), folder, model)

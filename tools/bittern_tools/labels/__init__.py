@@ -1,0 +1,1 @@
+"""What people have labelled, in any of the forms in which they keep it."""

@@ -1,0 +1,113 @@
+"""Raven's selection tables and Audacity's label tracks."""
+
+import csv
+import re
+from pathlib import Path
+
+from bittern.errors import BitternError
+from bittern_tools.labels.recording import Call
+from bittern_tools.tables import TableRow, column_name, read_table, read_text
+
+_LABEL_COLUMNS = ("annotation", "species", "common_name", "label", "class", "call_type")
+# Raven's own columns, and its measurements, whose names end in a unit.
+_NOT_A_LABEL = re.compile(
+    r"selection|view|channel|confidence|(begin|end)_(file|path|date.*|clock_time|hour)"
+    r"|.*_(s|hz|db|fs|u|bits|samples)|"
+)
+_NOTHING_HEARD = "nocall"  # BirdNET's row for a file with no result
+_LINES_SNIFFED = 20
+_NUMBER = r'"?\s*[\d.,]*\d\s*"?'
+
+
+def kind_of(path: Path) -> str | None:
+    """Whether it is "raven", "audacity" or neither. An empty file is an empty label track."""
+    with path.open("rb") as file:
+        lines = file.read(1 << 14).replace(b"\0", b"").decode("ascii", "ignore").splitlines()
+    lines = [line for line in lines if line.strip(" \t,;")][:_LINES_SNIFFED]
+    if any("begin_time_s" in column_name(line) for line in lines):
+        return "raven"
+    if not lines or any(re.match(rf"{_NUMBER}[\t;,]", line) for line in lines):
+        return "audacity" if path.suffix.casefold() == ".txt" else None
+    return None
+
+
+def _band_hz(row: TableRow, low: str, high: str) -> tuple[float, float] | None:
+    if not (row[low] and row[high]) or row[low].startswith("-") or row[high].startswith("-"):
+        return None
+    band_hz = row.number(low), row.number(high)
+    return band_hz if band_hz[0] < band_hz[1] else None
+
+
+def _label_column(path: Path, rows: list[TableRow], wanted: str | None) -> str:
+    """Empty if the selections have no labels."""
+    filled = [
+        name
+        for name in dict.fromkeys(name for row in rows for name in row.cells)
+        if not _NOT_A_LABEL.fullmatch(name) and any(row[name] for row in rows)
+    ]
+    if wanted:
+        candidates = [name for name in filled if name == column_name(wanted)]
+    else:
+        candidates = [name for name in filled if name in _LABEL_COLUMNS]
+    if len(candidates) == 1 or not filled:
+        return "".join(candidates)
+    raise BitternError(
+        f"Say which column of {path} holds the label, with --label-column: {' or '.join(filled)}."
+    )
+
+
+def read_raven(path: Path, label_column: str | None = None) -> dict[str, list[Call]]:
+    """By the audio file that the table names, or "" where it names none. Labels may be empty."""
+    rows = read_table(path, ["begin_time_s", "end_time_s"])
+    column = _label_column(path, rows, label_column)
+    # A selection has a row for each view and channel, in which other cells may be blank.
+    selections: dict[tuple[str, ...], TableRow] = {}
+    for row in sorted(rows, key=lambda row: row["view"].casefold().startswith("waveform")):
+        if not (row["begin_time_s"] or row["end_time_s"]):
+            continue
+        key = (row["selection"] or f"line {row.line}", row["begin_time_s"], row["begin_file"])
+        earlier = selections.get(key, row)
+        selections[key] = TableRow(path, earlier.line, row.filled | earlier.filled)
+
+    by_file: dict[str, list[Call]] = {}
+    for row in selections.values():
+        start_s, end_s = row.span_s("begin_time_s", "end_time_s")
+        calls = by_file.setdefault(row["begin_path"] or row["begin_file"], [])
+        if row["file_offset_s"]:
+            # The table's own times run on through a whole sequence of files.
+            start_s, end_s = (
+                row.number("file_offset_s"),
+                row.number("file_offset_s") + end_s - start_s,
+            )
+        elif len(by_file) > 1:
+            raise row.mistake("a table of several files needs Raven's column 'File Offset (s)'.")
+        if row[column] != _NOTHING_HEARD:
+            is_waveform = row["view"].casefold().startswith("waveform")
+            band_hz = None if is_waveform else _band_hz(row, "low_freq_hz", "high_freq_hz")
+            calls.append(Call(start_s, end_s, row[column] if column else "", band_hz))
+    return by_file or {"": []}
+
+
+def read_audacity(path: Path) -> list[Call]:
+    text = read_text(path)
+    separator = next(each for each in "\t;," if each in text or each == ",")
+    calls: list[Call] = []
+    for number, line in enumerate(text.splitlines(), start=1):
+        # Audacity quotes nothing, but a spreadsheet does.
+        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator), [])]
+        if not any(cells):
+            continue
+        if cells[0] == "\\":
+            row = TableRow(path, number, dict(zip(("low", "high"), cells[1:], strict=False)))
+            if calls and not calls[-1].band_hz:
+                calls[-1] = calls[-1]._replace(band_hz=_band_hz(row, "low", "high"))
+            continue
+        if not calls and not re.fullmatch(rf"-?{_NUMBER}", cells[0]):
+            continue  # a title or a header
+        if len(cells) == 1 or (len(cells) == 2 and not re.fullmatch(_NUMBER, cells[1])):
+            cells.insert(1, cells[0])  # The old form has only a point in time.
+        row = TableRow(path, number, dict(zip(("start", "end", "label"), cells, strict=False)))
+        if separator == "," and any(cells[3:]):
+            raise row.mistake("this row has more than three cells; is a ',' unquoted?")
+        calls.append(Call(*row.span_s("start", "end"), row["label"]))
+    return calls

@@ -1,0 +1,62 @@
+"""Goes through labelled audio, naming what cannot be read and what does not fit its labels."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from bittern.errors import AudioError, BitternError
+from bittern.sources.file import AudioFile
+from bittern_tools import console
+from bittern_tools.labels.folders import LabelReader
+from bittern_tools.labels.recording import Recording
+
+_ROUNDING_S = 0.05
+_Result = TypeVar("_Result")
+
+
+class Reader:
+    def __init__(self, label_column: str | None = None) -> None:
+        self._labels = LabelReader(label_column)
+        self._unreadable: set[str] = set()
+
+    @property
+    def has_read_all(self) -> bool:
+        return not (self._unreadable or self._labels.missing)
+
+    def labelled(self, folders: Sequence[Path]) -> list[Recording]:
+        recordings = [each for folder in folders for each in self._labels.read(folder)]
+        checked = self.each(recordings, lambda each: (each, _starts_too_late(each)), "Checking")
+        if late := sum(is_late for _, is_late in checked):
+            raise BitternError(
+                f"Calls are labelled past the end of {console.count(late, 'file')}; "
+                "times must be in seconds from the start of each."
+            )
+        if not checked:
+            raise BitternError("There is no labelled audio that can be read.")
+        return [recording for recording, _ in checked]
+
+    def each(
+        self, recordings: Sequence[Recording], read: Callable[[Recording], _Result], title: str
+    ) -> list[_Result]:
+        results = []
+        with console.progress(title) as show_share:
+            for done, recording in enumerate(recordings):
+                show_share(done / len(recordings))
+                try:
+                    if recording.path not in self._unreadable:
+                        results.append(read(recording))
+                except AudioError as error:
+                    self._unreadable.add(recording.path)
+                    console.unreadable(recording.path, error)
+        return results
+
+
+def _starts_too_late(recording: Recording) -> bool:
+    with AudioFile(recording.path) as file:
+        length_s = file.frames / file.format.rate_hz
+    lasts = f"{recording.path} lasts {length_s:.1f} s, but has a call labelled"
+    if late := [call.start_s for call in recording.calls if call.start_s > length_s]:
+        console.warn(f"{lasts} at {late[0]:g} s.")
+    elif long := [call.end_s for call in recording.calls if call.end_s > length_s + _ROUNDING_S]:
+        console.warn(f"{lasts} until {long[0]:g} s.")
+    return bool(late)

@@ -1,0 +1,47 @@
+"""Audio files in memory, for the tools that learn from them."""
+
+import os
+
+import numpy as np
+import soundfile
+from numpy.typing import NDArray
+
+from bittern.errors import AudioError
+from bittern.events import Audio, Gap, full_scale
+from bittern.sources.file import AudioFile
+
+MOST_SAMPLES_IN_A_FILE = 2**28
+
+
+def read_channels(path: str) -> tuple[NDArray[np.float32], int]:
+    """Its samples, shaped (channels, frames), and its rate."""
+    with AudioFile(path) as file:
+        if file.frames * file.format.channels > MOST_SAMPLES_IN_A_FILE:
+            raise AudioError(f"it is over the limit of {MOST_SAMPLES_IN_A_FILE:,} samples a file")
+        channels, filled = np.zeros((file.format.channels, file.frames), np.float32), 0
+        for item in file:
+            if isinstance(item, Audio):
+                room = channels[:, filled : filled + len(item.samples)]
+                scale = np.float32(1 / full_scale(item.samples))
+                np.multiply(item.samples.T[:, : room.shape[1]], scale, room, casting="unsafe")
+                filled += len(item.samples)
+            elif isinstance(item, Gap):
+                filled += item.length
+    if file.damage or not filled:
+        raise AudioError(file.damage or "it holds no audio")
+    return channels[:, :filled], file.format.rate_hz
+
+
+def read_excerpt(path: str, start_s: float, end_s: float) -> tuple[NDArray[np.float32], int]:
+    """Of its loudest channel."""
+    try:
+        with soundfile.SoundFile(os.fsencode(path)) as file:
+            rate_hz = file.samplerate
+            file.seek(round(start_s * rate_hz))
+            frames = file.read(
+                max(1, round((end_s - start_s) * rate_hz)), "float32", fill_value=0, always_2d=True
+            )
+    except soundfile.SoundFileError as error:
+        raise AudioError(str(error)) from error
+    channels = np.nan_to_num(frames.T, posinf=0, neginf=0)
+    return channels[channels.var(axis=1).argmax()], rate_hz
