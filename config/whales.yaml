@@ -16,11 +16,11 @@ detectors:
   calls:
     type: energy              # each narrow band has its own floor, so a ship's hum is background
     band_hz: [60, 400]        # right whales; [100, 4000] for humpbacks, [15, 30] for fin whales
-    threshold_db: 6
+    threshold_db: 8
     hysteresis_db: 2
     resolution_hz: 20
     smoothing: 200ms
-    min_duration: 200ms
+    min_duration: 250ms
     merge_gap: 300ms
     broadband_rejection: 0.5  # discounts knocks and surf, which lift every band at once
     floor_rise_db_per_s: 0.3

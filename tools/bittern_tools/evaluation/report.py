@@ -45,7 +45,9 @@ def _picture(samples: np.ndarray, rate_hz: int, top_hz: float) -> str:
     """Each band is shown above its own median, so that faint calls show beside wind."""
     frame_size = int(np.clip(2 ** np.ceil(np.log2(_ROWS * rate_hz / top_hz)), 32, 32768))
     hop = int(np.clip(len(samples) // _COLUMNS, 1, 32768))
-    padded = np.pad(samples, frame_size // 2, mode="reflect" if len(samples) > 1 else "edge")
+    padded = np.pad(
+        samples - samples.mean(), frame_size // 2, mode="reflect" if len(samples) > 1 else "edge"
+    )
     level_db = decibels(Filterbank(rate_hz, frame_size, hop, _ROWS, 0, top_hz)(padded))
     medians_db = np.median(level_db, axis=0)
     height_db = level_db - 0.7 * medians_db - 0.3 * np.median(medians_db)

@@ -16,8 +16,8 @@ BACKGROUND = "(background)"
 # A recording with timed calls is judged in clips of a few windows, unless it is about that short.
 _WINDOWS_IN_A_CLIP, _MOST_WINDOWS_IN_A_WHOLE_CLIP = 4, 8
 
-# A false alarm is taken to cost four misses, since a species is recorded on the strength of one.
-_RECALL_WEIGHT = 0.25
+# A false alarm is taken to cost three misses, since a species is recorded on the strength of one.
+_RECALL_WEIGHT = 1 / 3
 _LOGITS_TRIED = np.arange(-2, 4.01, 0.05)
 _BLUR_LOGITS = 0.4  # so that a threshold lands amid a gap, and not against one clip's score
 _CLIPS_FOR_HALF_A_SAY = 20

@@ -48,7 +48,6 @@ def load_keras(path: Path) -> Any:
 
 def to_tflite(model: Any, shape: Sequence[int], typical: Sequence[np.ndarray]) -> bytes:
     """In int8, if there are typical inputs to set its ranges by."""
-    # LiteRT's C interface cannot size its buffers unless the batch size is fixed.
     window = keras.Input(shape[1:], batch_size=1)
     try:
         with silenced(), warnings.catch_warnings(action="ignore"):

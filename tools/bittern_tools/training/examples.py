@@ -19,7 +19,7 @@ FRAMES_PER_STEP = 8  # of the network's output
 #: As a step's target: the class is somewhere in the window. It loses to 1, and wins over 0.
 UNKNOWN = 0.5
 
-_SHARE_OF_EACH_BACKGROUND = 0.07
+_SHARE_OF_EACH_BACKGROUND = 0.09
 _CHANCE_OF_ANOTHER_CALLER = 0.25
 _CHANCE_OF_ADDED_BACKGROUND = 0.2
 _CHANCE_OF_SHORT_WINDOW = 0.03

@@ -20,7 +20,7 @@ from bittern_tools.training.spectrograms import channel_powers, read_spectrogram
 from bittern_tools.training.survey import Surveyed, choose_features
 
 MOST_FRAMES = 10_000_000  # 27 hours at 10 ms, which take 3 GB
-_MOST_STEPS = 14_000
+_MOST_STEPS = 26_000
 _SHARE_BEFORE_THE_CHECK = 0.35
 _CALIBRATION_WINDOWS = 384
 _WINDOWS_COMPARED = 32  # of each file
@@ -46,7 +46,7 @@ class FromScratch:
             )
         require_extra("train", "tensorflow", "keras")
         windows = sum(each.length_s for each in labelled) / features.window_s
-        self._steps = steps or min(_MOST_STEPS, 1500 + 130 * len(labels) + round(windows))
+        self._steps = steps or min(_MOST_STEPS, 2500 + 250 * len(labels) + round(3 * windows))
         self._steps_done = 0
         console.note(
             f"Training {console.count(len(labels), 'label')} on {console.duration(audio_s)} "

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bittern.card import Features
+from bittern_tools.exporting.graph import TracedGraph
 from bittern_tools.training.conversion import ABREAST, keras, tf, to_tflite
 from bittern_tools.training.examples import UNKNOWN, Examples, Floats
 
@@ -70,7 +71,7 @@ class Network:
         for filters in (16, 32, 64):
             x = _convolve(x, filters, 3, strides=2)
         x = layers.SpatialDropout2D(_DROPOUT / 2)(x)
-        x = _convolve(layers.Reshape((x.shape[1], 1, -1))(x), _WIDTH, 1)
+        x = _convolve(layers.Reshape((x.shape[1], 1, x.shape[2] * x.shape[3]))(x), _WIDTH, 1)
         for steps in (5, 9):
             context = layers.DepthwiseConv2D((steps, 1), padding="same", use_bias=False)(x)
             x = layers.Add()([x, _convolve(context, _WIDTH, 1)])
@@ -113,4 +114,5 @@ class Network:
         return np.asarray(self._scores(windows))
 
     def to_int8(self, typical_windows: Floats) -> bytes:
-        return to_tflite(self._model, self._shape, list(typical_windows))
+        graph = TracedGraph(to_tflite(self._model, self._shape, list(typical_windows)), self._shape)
+        return graph.cut(graph.input, graph.outputs[0])

@@ -1,7 +1,6 @@
 """Made-up sounds of no class. Most of what a station will ever hear is like these, and a user's
 clips hold little of it."""
 
-from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -14,7 +13,7 @@ from bittern_tools.training.spectrograms import Spectrogram
 Wave: TypeAlias = NDArray[np.float64]
 
 _WINDOWS_EACH = 3
-_OF_EACH_KIND = 60
+_OF_EACH_KIND = 100
 
 
 class _Synthesiser:
@@ -37,7 +36,7 @@ class _Synthesiser:
     def _coloured(self, wave: Wave, resonance_db: float) -> Wave:
         random, hz, top_hz = self._random, self._hz, self._features.high_hz
         wind = 1 + (top_hz * random.uniform(0, 0.08) / hz) ** random.uniform(1, 2)
-        slope = (hz / top_hz) ** random.uniform(-1, 0.1)
+        slope = (hz / top_hz) ** random.uniform(-1, 0.3)
         cliff = np.where(hz < top_hz * 2 ** random.uniform(-3, 3), 1, 10 ** random.uniform(-5, -2))
         peaks_db = np.interp(np.sqrt(hz / top_hz), np.linspace(0, 1.1, 24), random.normal(size=24))
         gain = wind * slope * cliff * 10 ** (resonance_db * peaks_db / 20)
@@ -48,7 +47,7 @@ class _Synthesiser:
         return self._random.normal(size=self._length)
 
     def _over_hiss(self, wave: Wave) -> Wave:
-        return wave + self.hiss() * self._between(0.003, 0.5)
+        return wave + self.hiss() * self._between(0.003, 2)
 
     def hiss(self) -> Wave:
         return self._coloured(self._white(), self._random.uniform(0, 2))
@@ -58,15 +57,22 @@ class _Synthesiser:
         swell = np.exp(self._between(0.2, 1.5) * self._wander(self._between(8, 120)))
         return self._over_hiss(self._coloured(self._white() * swell, 3))
 
-    def patter(self) -> Wave:
-        """Rain, fire, twigs and knocks."""
+    def _struck(self, places: NDArray[np.int64]) -> Wave:
         random, hop = self._random, self._features.hop
         hits = np.zeros(self._length)
-        places = random.integers(self._length, size=round(self._between(2, 1500)))
-        hits[places] = random.lognormal(0, random.uniform(0.3, 1.3), len(places))
-        decay = np.exp(-np.arange(self._length) / (hop * self._between(0.01, 6)))
+        hits[places] = random.lognormal(0, random.uniform(0.1, 1.5), len(places))
+        decay = np.exp(-np.arange(self._length) / (hop * self._between(0.005, 4)))
         envelope = np.fft.irfft(np.fft.rfft(hits) * np.fft.rfft(decay))
-        return self._over_hiss(self._coloured(self._white() * envelope, 5))
+        return self._over_hiss(self._coloured(self._white() * envelope, random.uniform(0, 6)))
+
+    def patter(self) -> Wave:
+        """Rain, fire and twigs."""
+        return self._struck(self._random.integers(self._length, size=round(self._between(2, 3000))))
+
+    def ticking(self) -> Wave:
+        """Drips, footsteps and electric fences."""
+        period = round(self._features.hop * self._between(12, 100))
+        return self._struck(np.arange(self._random.integers(period), self._length, period))
 
     def _buzz(self, lowest: float, highest: float, unsteadiness: float, frames: float) -> Wave:
         pitch_hz = self._features.high_hz * self._between(lowest, highest)
@@ -88,5 +94,6 @@ class _Synthesiser:
 
 def made_up_background(features: Features, seed: int) -> list[Spectrogram]:
     filterbank, made = mel_filterbank(features), _Synthesiser(features, seed)
-    kinds: list[Callable[[], Wave]] = [made.hiss, made.gusts, made.patter, made.engine, made.voice]
+    # Patter comes twice, as it varies most and is most like an insect.
+    kinds = [made.hiss, made.gusts, made.patter, made.patter, made.ticking, made.engine, made.voice]
     return [Spectrogram(filterbank(kind()), features.bands) for kind in kinds * _OF_EACH_KIND]
