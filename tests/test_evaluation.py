@@ -104,6 +104,22 @@ def test_evaluate_gives_the_figures_that_can_be_worked_out_by_hand(bittern, misl
     assert {key: found[key] for key in expected} == pytest.approx(expected, abs=1e-3)
 
 
+def test_a_point_marks_a_call_and_a_selection_of_noise_does_not(bittern, write_audio):
+    write_audio("set/a.wav", scene(6, (2, 2.2, LOW_HZ), (4, 4.2, LOW_HZ)))
+    Path("set/a.txt").write_text("2.1\t2.1\twren\n3\t3.5\tNoise\n4\t4.2\twren")
+    assert re.search(r"f1 +1.000", bittern("evaluate", "set", "-c", "song").stdout)
+
+
+def test_no_other_file_is_overwritten(bittern, mislabelled):
+    Path("mine.html").write_text("<p>My notes")
+    assert "something else" in bittern.refusal("train", "set", "-o", "mine.tflite")
+    assert "must end in .yaml" in bittern.refusal("tune", "set", "-o", "set/empty.txt")
+    Path("site.yaml").write_text("detectors: {a: &same {type: energy}, b: *same}")
+    assert "anchor" in bittern.refusal(
+        "tune", "set", "-c", "site.yaml", "--detector", "b", "-o", "site.yaml"
+    )
+
+
 def test_a_label_may_be_the_name_of_a_models_species(bittern, write_audio):
     write_audio("set/common LOW/a.wav", scene(1, (0.1, 0.4, LOW_HZ)))
     write_audio("set/owl/b.wav", scene(1))

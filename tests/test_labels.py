@@ -66,7 +66,7 @@ def test_tables_as_people_save_them_mean_the_same(read, save):
     ],
 )
 def test_annotations_as_people_save_them_mean_the_same(read, save, name, text):
-    files = {name: save(text), "sub/b.txt": "", "README.txt": "Recorded in 2024."}
+    files = {name: save(text), "sub/b.txt": "", "README.txt": "Recorded:\n2024, Provence"}
     assert read(files) == [Recording("set/a.wav", ("wren",), (WREN,)), Recording("set/sub/b.wav")]
 
 
@@ -164,6 +164,61 @@ def test_every_missing_file_is_named_and_no_namesake_stands_in(read, capsys):
     assert "line 5: there is no audio file 'aa.wav'" in first
     assert first.endswith("did you mean 'a.wav'?")
     assert "line 6: there is no audio file 'other/b.wav'" in second
+
+
+def test_one_table_among_class_folders_loses_no_class(read):
+    found = read({"wren/a.txt": "0.5\t1.25\tWren\n2\t3\t\n"}, audio=["owl/a.wav", "wren/a.wav"])
+    assert [(each.labels, len(each.calls)) for each in found] == [(("owl",), 0), (("wren",), 2)]
+    with pytest.raises(BitternError, match="is that folder a class"):
+        read({"wren/a.txt": "0.5\t1.25\tsong\n"}, audio=[])
+
+
+def test_birdnets_guesses_give_way_to_a_persons_labels(read):
+    guesses = f"{RAVEN}\tCommon Name\tSpecies Code\tConfidence\n{SELECTION}\tOwl\towl\t0.3"
+    files = {
+        "a.txt": "0.5\t1.25\twren",
+        "a.BirdNET.results.txt": "0\t3\tDog\t0.3",
+        "a.t.txt": guesses,
+    }
+    assert [each.labels for each in read(files, audio=["a.wav"])] == [("wren",)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("north/day.txt", "1\t2\twren"),
+        ("south/day_two.txt", "1\t2\twren"),
+        ("all.txt", f"{RAVEN}\tBegin Path\tSpecies\n{SELECTION}\tD:\\north\\day.wav\twren"),
+    ],
+)
+def test_a_table_whose_audio_is_missing_is_not_given_to_another_file(read, capsys, name, text):
+    files = {name: text, "south/day.txt": "", "north/night.txt": ""}
+    assert [each.labels for each in read(files, audio=["north/night.wav", "south/day.wav"])] == [
+        (),
+        (),
+    ]
+    assert "there is no audio file" in capsys.readouterr().err
+
+
+def test_an_event_takes_its_label_from_any_usual_column_or_its_files_only_class(read):
+    assert read({"events.csv": EVENTS.replace("label", "Species")})[0].labels == ("Unknown", "Wren")
+    files = {"labels.csv": "file,label\na.wav,wren", "events.csv": "file,start_s,end_s\na.wav,1,2"}
+    assert read(files)[0].calls == (Call(1, 2, "wren"),)
+
+
+@pytest.mark.parametrize("start", ["{0}\t{0}\t", "{0}\tSpectrogram 1\t1\t{0}\t{0}\t\t\t"])
+def test_a_quotation_mark_between_tabs_is_text(read, start):
+    labels = ['"chip', '"chip" call', 'chip"', "a;b, c"]
+    rows = [start.format(number) + label for number, label in enumerate(labels)]
+    (recording,) = read(
+        {"a.txt": "\n".join([f"{RAVEN}\tSpecies"] * ("Spec" in start) + rows)}, ["a.wav"]
+    )
+    assert [call.label for call in recording.calls] == labels
+
+
+def test_a_bad_first_row_of_a_label_track_is_not_taken_for_a_title(read):
+    with pytest.raises(BitternError, match="line 1: 'n/a' in 'start'"):
+        read({"a.txt": "n/a\t1\twren\n2\t3\twren"})
 
 
 def test_every_real_annotation_file_loads_with_all_its_rows(data, write_audio):

@@ -18,6 +18,7 @@ from bittern.native import decibels, window_features
 from bittern_tools.classify import Scorer
 from bittern_tools.labels.reading import Reader
 from bittern_tools.labels.recording import Call, Recording
+from bittern_tools.packaging import save
 from bittern_tools.training.dataset import hold_out
 from bittern_tools.training.spectrograms import read_spectrogram
 from bittern_tools.training.survey import choose_features, survey
@@ -107,6 +108,8 @@ def test_three_clips_a_class_at_mixed_rates_give_a_checked_model(bittern, write_
     # In the test, each class comes at another's rate.
     write_classes(write_audio, "test", 1, TONES, [22_050, 8000, 44_100], clips=5)
     Path("train/low/broken.wav").write_text("not audio")
+    broken = np.where(np.arange(32_000) // 4000 == 3, np.nan, scene(2, seed=9))
+    write_audio("train/background/0.wav", broken, subtype="FLOAT")
     shutil.copy("train/low/0.wav", "train/low/again.wav")
     command = "train train --test test --steps 500 -o new/mine.tflite"
     said = bittern(*command.split(), status=1).stderr.splitlines()
@@ -144,6 +147,17 @@ def test_bats_are_learnt_from_one_long_timed_file_and_a_seed_repeats(
     assert "unchecked" in done.stderr
     assert "This model is unchecked" in Path("m.html").read_text()
     assert load_model("m.tflite").card.scores["test_auc"] == 1
+
+
+def test_a_save_that_fails_midway_leaves_the_earlier_file(desk, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    earlier = Path("tones.tflite").read_bytes()
+    monkeypatch.setattr("os.fsync", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        save(b"half a model", Path("tones.tflite"))
+    assert [path.read_bytes() for path in desk.iterdir()] == [earlier]
 
 
 @slow

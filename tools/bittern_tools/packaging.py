@@ -1,7 +1,7 @@
 """Puts a card into a TFLite file, as metadata that other tools pass over, and saves it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -51,10 +51,18 @@ def with_card(flatbuffer: bytes, card: Card, attachments: Mapping[str, bytes] = 
     return seal(pack(model))
 
 
-def check_destination(path: Path, suffix: str = ".tflite") -> None:
+def check_report_destination(path: Path) -> None:
+    check_destination(path, [".html"])
+    if path.exists():
+        with path.open("rb") as file:
+            if b'<meta name="generator" content="Bittern">' not in file.read(1000):
+                raise BitternError(f"The report would overwrite {path}, which is something else.")
+
+
+def check_destination(path: Path, suffixes: Sequence[str] = (".tflite",)) -> None:
     """Before any long work."""
-    if path.suffix.casefold() != suffix or path.is_dir():
-        raise BitternError(f"The output's name must end in {suffix}, and '{path}' does not.")
+    if path.suffix.casefold() not in suffixes or path.is_dir():
+        raise BitternError(f"The output's name must end in {suffixes[0]}, and '{path}' does not.")
     path.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(path.parent, os.W_OK):
         raise BitternError(f"The folder '{path.parent}' cannot be written to.")

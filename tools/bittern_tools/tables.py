@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -20,6 +20,10 @@ class TableRow(Struct, frozen=True):
     path: Path
     line: int
     cells: dict[str, str]
+
+    def __post_init__(self) -> None:
+        if _CONTROL.search("".join(self.cells.values())):
+            raise self.mistake("this row has a control character in it.")
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
@@ -75,19 +79,36 @@ def read_table(path: Path, required: Sequence[str]) -> list[TableRow]:
     raise BitternError(f"{path} needs a header with the columns {', '.join(required)}.")
 
 
+def split_lines(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line, from 1, and its cells. Raven and Audacity quote nothing between their tabs,
+    so there a quotation mark is text, unless a spreadsheet has put the whole cell in them."""
+    is_tabbed = separator == "\t"
+    reader = csv.reader(
+        lines,
+        delimiter=separator,
+        skipinitialspace=True,
+        strict=True,
+        quoting=csv.QUOTE_NONE if is_tabbed else csv.QUOTE_MINIMAL,
+    )
+    for cells in reader:
+        yield reader.line_num, [(_unquoted(cell) if is_tabbed else cell).strip() for cell in cells]
+
+
+def _unquoted(cell: str) -> str:
+    whole = re.fullmatch(r' *"((?:[^"]|"")*)" *', cell)
+    return whole[1].replace('""', '"') if whole else cell
+
+
 def _read_rows(
     path: Path, lines: list[str], first: int, separator: str, columns: list[str]
 ) -> list[TableRow]:
     if twice := [name for name in columns if name and columns.count(name) > 1]:
         raise BitternError(f"{path}, line {first}: there are two columns named '{twice[0]}'.")
     rows = []
-    reader = csv.reader(lines[first:], delimiter=separator, skipinitialspace=True, strict=True)
-    for cells in ([cell.strip() for cell in cells] for cells in reader):
+    for number, cells in split_lines(lines[first:], separator):
         if not any(cells) or list(map(column_name, cells)) == columns:
             continue
-        row = TableRow(path, first + reader.line_num, dict(zip(columns, cells, strict=False)))
-        if _CONTROL.search("".join(cells)):
-            raise row.mistake("this row has a control character in it.")
+        row = TableRow(path, first + number, dict(zip(columns, cells, strict=False)))
         if any(cells[len(columns) :]):
             raise row.mistake(
                 f"this row has more cells than the header; is a '{separator}' unquoted?"

@@ -19,15 +19,16 @@ def read_channels(path: str) -> tuple[NDArray[np.float32], int]:
         if file.frames * file.format.channels > MOST_SAMPLES_IN_A_FILE:
             raise AudioError(f"it is over the limit of {MOST_SAMPLES_IN_A_FILE:,} samples a file")
         channels, filled = np.zeros((file.format.channels, file.frames), np.float32), 0
+        has_audio = False
         for item in file:
             if isinstance(item, Audio):
                 room = channels[:, filled : filled + len(item.samples)]
                 scale = np.float32(1 / full_scale(item.samples))
                 np.multiply(item.samples.T[:, : room.shape[1]], scale, room, casting="unsafe")
-                filled += len(item.samples)
+                filled, has_audio = filled + len(item.samples), True
             elif isinstance(item, Gap):
                 filled += item.length
-    if file.damage or not filled:
+    if file.damage or not has_audio:
         raise AudioError(file.damage or "it holds no audio")
     return channels[:, :filled], file.format.rate_hz
 

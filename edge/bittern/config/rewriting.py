@@ -1,11 +1,15 @@
 """Changes one detector in a settings file, and leaves the rest, with its comments, as it was."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 
 import yaml
+from msgspec.structs import replace
 from yaml import Node, ScalarNode
 
-from bittern.config.reader import descend
+from bittern.config.reader import descend, parse_settings
+from bittern.errors import BitternError
 
 
 def _last_character(node: Node) -> int:
@@ -17,6 +21,18 @@ def _last_character(node: Node) -> int:
 
 
 def with_detector(content: bytes, name: str, keys: Mapping[str, object]) -> bytes:
+    before, rewritten = parse_settings(content), _spliced(content, name, keys)
+    wanted = (
+        before.detectors
+        | parse_settings(json.dumps({"detectors": {name: keys}}, ensure_ascii=False)).detectors
+    )
+    with suppress(BitternError):
+        if parse_settings(rewritten) == replace(before, detectors=wanted):
+            return rewritten
+    raise BitternError(f"'{name}' cannot be rewritten; write it out, with no YAML anchor or alias.")
+
+
+def _spliced(content: bytes, name: str, keys: Mapping[str, object]) -> bytes:
     text = content.decode("utf-8-sig")
     root = yaml.compose(text, yaml.SafeLoader)
     assert root

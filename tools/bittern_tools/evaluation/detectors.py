@@ -12,7 +12,7 @@ from bittern.events import AudioFormat, Detection, Input
 from bittern.setup import Setup
 from bittern.sources.file import AudioFile
 from bittern_tools.evaluation.scores import Spans, matched_overlaps, merged, overlapping
-from bittern_tools.labels.recording import Recording
+from bittern_tools.labels.recording import BACKGROUND, Recording
 
 
 class Counts(NamedTuple):
@@ -30,9 +30,12 @@ class Counts(NamedTuple):
     def of(cls, labelled: Spans, found: Spans, length_s: float) -> "Counts":
         if not len(labelled):
             return cls(found=len(found), empty_s=length_s, open_s=float(np.diff(found).sum()))
-        overlaps = matched_overlaps(labelled, found)
-        touched = len(set(overlapping(labelled, found)[0].tolist()))
-        return cls(len(labelled), len(found), len(overlaps), sum(overlaps), touched)
+        calls, finds = overlapping(labelled, found)
+        # A call that is marked only by a point matches any detection that holds it.
+        is_point, spans = labelled[calls, 0] == labelled[calls, 1], labelled.copy()
+        spans[calls[is_point]] = found[finds[is_point]]
+        overlaps = matched_overlaps(spans, found)
+        return cls(len(spans), len(found), len(overlaps), sum(overlaps), len(set(calls.tolist())))
 
     @classmethod
     def total(cls, each: Iterable["Counts"]) -> "Counts":
@@ -53,7 +56,8 @@ class Counts(NamedTuple):
 
 
 def call_spans(recording: Recording) -> Spans:
-    return np.array([call[:2] for call in recording.calls], float).reshape(-1, 2)
+    spans = [call[:2] for call in recording.calls if call.label.casefold() not in BACKGROUND]
+    return np.array(spans, float).reshape(-1, 2)
 
 
 def is_timed(recording: Recording) -> bool:

@@ -21,7 +21,7 @@ from bittern_tools.evaluation.windows import WindowScorer
 from bittern_tools.labels.folders import read_species_names
 from bittern_tools.labels.reading import Reader
 from bittern_tools.labels.recording import Recording
-from bittern_tools.packaging import check_destination, save
+from bittern_tools.packaging import check_report_destination, save
 
 _LABELS_NAMED = 8
 
@@ -45,7 +45,7 @@ def try_model(
     return trial
 
 
-def _in_the_models_words(
+def in_the_models_words(
     recordings: Sequence[Recording], card: Card, species: Mapping[str, Sequence[str]]
 ) -> list[Recording]:
     """A label that the model lacks may be the name of a species that it has just one label for."""
@@ -88,7 +88,7 @@ def evaluate(
         if len(setup.models) != 1:
             raise BitternError("A report is of one model; name it with --model.")
         require_extra("analysis", "matplotlib", "jinja2")
-        check_destination(report, ".html")
+        check_report_destination(report)
     recordings = reader.labelled([data])
     has_times = any(recording.calls for recording in recordings)
     if not setup.models and not (has_times and settings.detectors):
@@ -103,7 +103,7 @@ def evaluate(
     for name, detector in settings.detectors.items() if has_times else ():
         results[name] = score_detector(detector, settings, recordings, reader).figures()
     for name, model in setup.models.items():
-        translated = _in_the_models_words(recordings, model.card, read_species_names([data]))
+        translated = in_the_models_words(recordings, model.card, read_species_names([data]))
         trial = try_model(model, translated, reader, settings.classifiers[name])
         results[name] = trial.figures()
         if report:

@@ -13,7 +13,7 @@ from bittern_tools.evaluation.windows import Windows
 from bittern_tools.labels.recording import Recording
 
 BACKGROUND = "(background)"
-# A recording with timed calls is judged in clips of a few windows, unless it is about that short.
+# Background, or a recording with timed calls, is cut into clips of a few windows unless short.
 _WINDOWS_IN_A_CLIP, _MOST_WINDOWS_IN_A_WHOLE_CLIP = 4, 8
 
 # A false alarm is taken to cost three misses, since a species is recorded on the strength of one.
@@ -34,7 +34,9 @@ class Clip(NamedTuple):
 def clips_of(recording: Recording, windows: Windows, window_s: float) -> Iterator[Clip]:
     is_timed = all(map(recording.calls_of, recording.labels))
     if not is_timed or windows.length_s <= _MOST_WINDOWS_IN_A_WHOLE_CLIP * window_s:
-        yield Clip(recording.path, recording.labels, *windows)
+        yield Clip(
+            recording.path, recording.labels, windows.ends_s, windows.scores, windows.length_s
+        )
         return
     calls = [call for call in recording.calls if call.label in recording.labels]
     starts_s, ends_s = np.array([call[:2] for call in calls], float).reshape(-1, 2).T

@@ -29,7 +29,7 @@ _MOST_FOLDS = 5
 _SAMPLES_PER_SEARCH = 4e9
 _FEWEST_TRIES, _MOST_TRIES = 240, 2400  # for each type of detector
 _EDGE_WEIGHT = 0.15
-_LEAST_MARGIN_S = 2
+_MARGIN_S = 2, 10  # the least and the most
 
 _Point = NDArray[np.float64]
 Keys = dict[str, Any]  # a detector, as it is written in the settings
@@ -49,7 +49,8 @@ class _Excerpt(NamedTuple):
         (channels, rate_hz), calls = read_channels(recording.path), call_spans(recording)
         first, end = 0, channels.shape[1]
         if len(calls):
-            margin_s = max([_LEAST_MARGIN_S, *(calls[1:, 0] - calls[:-1, 1])])
+            gaps_s = calls[1:, 0] - calls[:-1, 1] if len(calls) > 1 else [0]
+            margin_s = np.clip(np.median(gaps_s), *_MARGIN_S)
             first = max(0, round((calls.min() - margin_s) * rate_hz))
             end = round((calls.max() + margin_s) * rate_hz)
         return cls(recording.path, channels.T[first:end].copy(), rate_hz, calls - first / rate_hz)
@@ -67,7 +68,9 @@ class _Space:
 
     def __init__(self, excerpts: Sequence[_Excerpt]) -> None:
         lengths_s = np.concatenate([np.diff(each.calls).ravel() for each in excerpts])
-        self._call_s = float(np.clip(np.median(lengths_s), 0.001, 30))
+        self._call_s = float(
+            np.clip(np.median(lengths_s[lengths_s > 0] if lengths_s.any() else 1), 0.001, 30)
+        )
         self._top_hz = min(each.rate_hz for each in excerpts) / 2
 
     def keys(self, kind: str, point: _Point) -> Keys:
@@ -182,7 +185,8 @@ def tune(data: Path, config: str, output: Path, detector: str | None, column: st
     text, folder = settings_text(config)
     settings, reader = parse_settings(text, config), Reader(column)
     name = _choose(settings, detector)
-    check_destination(output, output.suffix.casefold())
+    with_detector(text, name, {"type": "energy"})  # It may refuse, so this is tried first.
+    check_destination(output, [".yaml", ".yml"])
     excerpts = _read(data, reader)
 
     # Files with calls come first, so that every fold has some.

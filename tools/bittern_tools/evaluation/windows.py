@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from bittern.config import Classifier, Settings
 from bittern.core.station import Station
 from bittern.errors import AudioError
-from bittern.events import Detection, Event
+from bittern.events import Detection, Effort, Event
 from bittern.model import Model
 from bittern.runner import run
 from bittern.setup import Setup
@@ -20,11 +20,13 @@ class Windows(NamedTuple):
     ends_s: NDArray[np.float64]
     scores: NDArray[np.float32]  # (windows, labels), the best of any channel
     length_s: float
+    has_gaps: bool = False
 
 
 class _Collector:
     def __init__(self, labels: Sequence[str]) -> None:
         self._places = {label: place for place, label in enumerate(labels)}
+        self.has_gaps = False
         self.rows: dict[int, NDArray[np.float32]] = {}
 
     def handle(self, events: Sequence[Event]) -> Iterable[Event]:
@@ -34,6 +36,8 @@ class _Collector:
                     row = self.rows[event.end] = np.zeros(len(self._places), np.float32)
                 place = self._places[event.label]
                 row[place] = max(row[place], event.score)
+            elif type(event) is Effort and event.gap:
+                self.has_gaps = True
         return ()
 
 
@@ -55,4 +59,6 @@ class WindowScorer:
             raise AudioError(file.damage or "it holds no audio")
         ends, rate_hz = sorted(collector.rows), file.format.rate_hz
         scores = np.array([collector.rows[end] for end in ends])
-        return Windows(np.array(ends) / rate_hz, scores, file.frames_read / rate_hz)
+        return Windows(
+            np.array(ends) / rate_hz, scores, file.frames_read / rate_hz, collector.has_gaps
+        )

@@ -159,12 +159,18 @@ def _labels_and_output(graph: TracedGraph, request: Request) -> tuple[list[str],
     return labels, widths[len(labels)]
 
 
+def _keep(original: Path, output: Path) -> None:
+    if original.resolve() == output.resolve():
+        raise BitternError("The output would overwrite the original; give it another name.")
+
+
 def _range_model(request: Request, labels: int) -> bytes | None:
     """BirdNET's lies beside it, under a name that begins as its own does."""
     family = re.sub(r"_Model_[A-Z]+\d+$", "", request.source.stem)
     beside = [p for p in request.source.parent.iterdir() if p.name.startswith(f"{family}_MData_")]
     if not (path := request.location_model or max(beside, default=None)):
         return None
+    _keep(path, request.output)
     flatbuffer = read_tflite(path)
     if input_shape(flatbuffer) not in ([1, 3], [-1, 3]):
         raise BitternError(f"{path} does not take a latitude, a longitude and a week.")
@@ -209,12 +215,7 @@ def _largest_error(model: Model, graph: TracedGraph, hearing: Hearing, output: i
 
 def export_model(request: Request) -> None:
     check_destination(request.output)
-    if (
-        request.output.exists()
-        and request.source.exists()
-        and request.output.samefile(request.source)
-    ):
-        raise BitternError("The output would overwrite the original; give it another name.")
+    _keep(request.source, request.output)
     graph, hearing = trace(request)
     names, output = _labels_and_output(graph, request)
     usual = birdnet.THRESHOLD if birdnet.is_birdnet(graph) else USUAL_THRESHOLD

@@ -16,9 +16,14 @@ _SPECIES = re.compile(r"([A-Z][a-z]+ [a-z][^_]*)_(.+)")
 _NO_SPECIES = ("Human ", "Power tools_")
 
 
-def named(label: str, threshold: float) -> Label:
+def named(label: str, threshold: float, may_be_lower_case: bool = True) -> Label:
+    """Some languages' common names are in lower case, but so is the end of `Great tit_song`."""
     species = _SPECIES.fullmatch(label)
-    if species and not label.startswith(_NO_SPECIES):
+    if (
+        species
+        and not label.startswith(_NO_SPECIES)
+        and (may_be_lower_case or not species[2][0].islower())
+    ):
         return Label(label, threshold, common_name=species[2], scientific_name=species[1])
     return Label(label, threshold)
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from bittern.errors import BitternError
 from bittern_tools.labels.recording import Call
-from bittern_tools.tables import TableRow, column_name, read_table, read_text
+from bittern_tools.tables import TableRow, column_name, read_table, read_text, split_lines
 
-_LABEL_COLUMNS = ("annotation", "species", "common_name", "label", "class", "call_type")
+LABEL_COLUMNS = ("annotation", "species", "common_name", "label", "class", "call_type")
 # Raven's own columns, and its measurements, whose names end in a unit.
 _NOT_A_LABEL = re.compile(
     r"selection|view|channel|confidence|(begin|end)_(file|path|date.*|clock_time|hour)"
@@ -19,16 +19,27 @@ _LINES_SNIFFED = 20
 _NUMBER = r'"?\s*[\d.,]*\d\s*"?'
 
 
-def kind_of(path: Path) -> str | None:
-    """Whether it is "raven", "audacity" or neither. An empty file is an empty label track."""
+def _opening(path: Path) -> list[str]:
     with path.open("rb") as file:
         lines = file.read(1 << 14).replace(b"\0", b"").decode("ascii", "ignore").splitlines()
-    lines = [line for line in lines if line.strip(" \t,;")][:_LINES_SNIFFED]
+    return [line for line in lines if line.strip(" \t,;")][:_LINES_SNIFFED]
+
+
+def kind_of(path: Path) -> str | None:
+    """Whether it is "raven", "audacity" or neither. An empty file is an empty label track."""
+    lines = _opening(path)
     if any("begin_time_s" in column_name(line) for line in lines):
         return "raven"
-    if not lines or any(re.match(rf"{_NUMBER}[\t;,]", line) for line in lines):
-        return "audacity" if path.suffix.casefold() == ".txt" else None
-    return None
+    is_track = not lines or any(re.match(rf"{_NUMBER}(\t|[;,]{_NUMBER}[;,])", x) for x in lines)
+    return "audacity" if is_track and path.suffix.casefold() == ".txt" else None
+
+
+def is_birdnets(path: Path) -> bool:
+    """Such a table holds a model's guesses."""
+    is_named_so = re.search(r"^birdnet_|\.birdnet\.", path.name.casefold())
+    return bool(is_named_so) or "species_code_confidence" in column_name(
+        " ".join(_opening(path)[:1])
+    )
 
 
 def _band_hz(row: TableRow, low: str, high: str) -> tuple[float, float] | None:
@@ -48,7 +59,7 @@ def _label_column(path: Path, rows: list[TableRow], wanted: str | None) -> str:
     if wanted:
         candidates = [name for name in filled if name == column_name(wanted)]
     else:
-        candidates = [name for name in filled if name in _LABEL_COLUMNS]
+        candidates = [name for name in filled if name in LABEL_COLUMNS]
     if len(candidates) == 1 or not filled:
         return "".join(candidates)
     raise BitternError(
@@ -89,12 +100,15 @@ def read_raven(path: Path, label_column: str | None = None) -> dict[str, list[Ca
 
 
 def read_audacity(path: Path) -> list[Call]:
-    text = read_text(path)
-    separator = next(each for each in "\t;," if each in text or each == ",")
-    calls: list[Call] = []
-    for number, line in enumerate(text.splitlines(), start=1):
-        # Audacity quotes nothing, but a spreadsheet does.
-        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator), [])]
+    lines, calls = read_text(path).split("\n"), list[Call]()
+    first = next((line for line in lines if re.match(_NUMBER, line)), "")
+    is_by_commas = "\t" not in first and not re.match(rf"{_NUMBER};{_NUMBER}(;|$)", first)
+    separator = "," if is_by_commas else "\t" if "\t" in first else ";"
+    try:
+        rows = list(split_lines(lines, separator))
+    except csv.Error as error:
+        raise BitternError(f"{path} cannot be read as a table: {error}.") from None
+    for number, cells in rows:
         if not any(cells):
             continue
         if cells[0] == "\\":
@@ -102,7 +116,7 @@ def read_audacity(path: Path) -> list[Call]:
             if calls and not calls[-1].band_hz:
                 calls[-1] = calls[-1]._replace(band_hz=_band_hz(row, "low", "high"))
             continue
-        if not calls and not re.fullmatch(rf"-?{_NUMBER}", cells[0]):
+        if not calls and not any(re.fullmatch(rf"-?{_NUMBER}", cell) for cell in cells[:2]):
             continue  # a title or a header
         if len(cells) == 1 or (len(cells) == 2 and not re.fullmatch(_NUMBER, cells[1])):
             cells.insert(1, cells[0])  # The old form has only a point in time.

@@ -2,17 +2,24 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from bittern.errors import BitternError, suggest
 from bittern.sources.folders import find_audio, is_hidden
 from bittern_tools.console import count, note, warn
-from bittern_tools.labels.annotations import kind_of, read_audacity, read_raven
-from bittern_tools.labels.recording import UNNAMED, Call, Recording
-from bittern_tools.tables import read_table
+from bittern_tools.labels.annotations import (
+    LABEL_COLUMNS,
+    is_birdnets,
+    kind_of,
+    read_audacity,
+    read_raven,
+)
+from bittern_tools.labels.recording import BACKGROUND, UNNAMED, Call, Recording
+from bittern_tools.tables import TableRow, column_name, read_table
 
-BACKGROUND = frozenset({"background", "noise", "other", "silence"})
+# What may come between a file's name and the end of its table's.
+_TABLE_ENDING = re.compile(r"\.|[-_ ](labels?|annotations?|selections?|raven|audacity)\b")
 _SUGGESTIONS = 20  # Each searches every name.
 
 
@@ -22,6 +29,7 @@ class _AudioIndex:
     def __init__(self, folder: Path) -> None:
         self.paths = find_audio([str(folder)], warn)
         self.names = {Path(path).relative_to(folder).as_posix(): path for path in self.paths}
+        self._folders = {Path(path).parent for path in self.paths}
         self._by_name: defaultdict[str, list[str]] = defaultdict(list)
         self._by_stem: defaultdict[str, list[str]] = defaultdict(list)
         for name in self.names:
@@ -29,27 +37,33 @@ class _AudioIndex:
             self._by_stem[PurePosixPath(name).stem.casefold()].append(name)
 
     def find(self, written: str, beside: Path | None = None) -> str | None:
+        """`beside` is the folder of a table that may have been written on another machine."""
         name = written.replace("\\", "/").removeprefix("./")
         if name in self.names and not beside:
             return self.names[name]
         folded, last = f"/{name.casefold()}", name.rpartition("/")[2].casefold()
         alike = self._by_name.get(last) or self._by_stem.get(last, [])
+        if "/" not in name:
+            return self._nearest(alike, beside)
+        # A name that gives a folder means that one, and no namesake in another of ours.
         within = [each for each in alike if folded.endswith(f"/{each.casefold()}")]
-        # A table that gives a folder of ours means that one, and no namesake in another.
-        moved = alike if beside or "/" not in name else []
-        return self._one_of(within, beside) or self._one_of(moved, beside)
+        local = [each for each in alike if Path(self.names[each]).parent == beside]
+        return self._nearest([max(within, key=len)] if within else local, None)
 
     def named_like(self, table: Path) -> str | None:
         """The file whose name this one's begins with: `a.wav` for `a.Table.1.selections.txt`."""
         name = table.name.casefold()
-        stems = (
-            name[: cut.start()] for cut in reversed(list(re.finditer(r"\.|[-_ ](?=\D)", name)))
+        stems = [name[: cut.start()] for cut in _TABLE_ENDING.finditer(name)]
+        return self._nearest(
+            next(filter(None, map(self._by_stem.get, stems[::-1])), []), table.parent
         )
-        return self._one_of(next(filter(None, map(self._by_stem.get, stems)), []), table.parent)
 
-    def _one_of(self, names: list[str], beside: Path | None) -> str | None:
+    def _nearest(self, names: list[str], beside: Path | None) -> str | None:
+        """Recorders at different sites give files the same names, so a table that lies among audio
+        speaks only of that."""
         paths = [self.names[name] for name in names]
-        paths = [path for path in paths if Path(path).parent == beside] or paths
+        if beside in self._folders:
+            paths = [path for path in paths if Path(path).parent == beside]
         return paths[0] if len(paths) == 1 else None
 
 
@@ -99,71 +113,103 @@ class LabelReader:
         for row in read_table(labels, ["file", "label"]) if labels else ():
             classes.setdefault(self._find(audio, row["file"], row.place), []).append(row["label"])
         for row in read_table(events, ["file", "start_s", "end_s"]) if events else ():
-            path = self._find(audio, row["file"], row.place)
-            label = row["label"] or UNNAMED
-            spelt = {each.casefold(): each for each in classes.get(path, ())}
+            path, named = self._find(audio, row["file"], row.place), self._label_of(row)
+            spelt = {each.casefold(): each for each in classes.get(path, ()) if labels}
+            label = named or (min(spelt.values()) if len(spelt) == 1 else "") or UNNAMED
             has_times = bool(row["start_s"] or row["end_s"])
             if has_times:
                 span_s = row.span_s("start_s", "end_s")
                 calls[path].append(Call(*span_s, spelt.get(label.casefold(), label)))
             if not labels:
-                classes.setdefault(path, []).append(label if has_times else row["label"])
+                classes.setdefault(path, []).append(label if has_times else named)
         return {p: Recording.of(p, _classes(each), calls[p]) for p, each in classes.items() if p}
 
-    def _from_annotations(self, folder: Path, audio: _AudioIndex) -> dict[str, Recording]:
-        has_class_folders = all("/" in name for name in audio.names)
-        calls: defaultdict[str, list[Call]] = defaultdict(list)
-        for table in sorted(folder.rglob("*")):
-            parts = table.relative_to(folder).parts
-            if table.suffix.casefold() not in (".txt", ".csv") or any(map(is_hidden, parts)):
-                continue
-            if has_class_folders and ".birdnet." in table.name.casefold():
-                continue  # These are a model's guesses, beside clips that a person has sorted.
-            if table.is_file() and (kind := kind_of(table)):
-                for path, found in self._read_table(table, kind, audio):
-                    calls[path] += found
-        calls.pop("", None)
-        if not calls:
-            return {}
+    def _label_of(self, event: TableRow) -> str:
+        names = [column_name(self._label_column or "label"), "label", *LABEL_COLUMNS]
+        return next((event[name] for name in names if name in event.cells), "")
 
-        is_named = any(call.label for found in calls.values() for call in found)
-        recordings = {}
-        for name, path in audio.names.items():
-            sorted_as = _folder_labels(name) if "/" in name else None
-            if path in calls:
-                found = calls[path]
-                if not is_named:
-                    (label,) = sorted_as if sorted_as and len(sorted_as) == 1 else [UNNAMED]
-                    found = [call._replace(label=label) for call in found]
-                elif blank := sum(not call.label for call in found):
-                    warn(f"{path} has {count(blank, 'selection')} with no label, of no class.")
-                recordings[path] = Recording.of(path, _classes(c.label for c in found), found)
-        known = {label for recording in recordings.values() for label in recording.labels}
-        for name, path in audio.names.items():
-            if path not in calls and "/" in name and known.issuperset(_folder_labels(name)):
-                recordings[path] = Recording.of(path, _folder_labels(name))
-        return recordings
+    def _from_annotations(self, folder: Path, audio: _AudioIndex) -> dict[str, Recording]:
+        tables = {
+            path: kind
+            for path in sorted(folder.rglob("*"))
+            if path.suffix.casefold() in (".txt", ".csv") and path.is_file()
+            if not any(map(is_hidden, path.relative_to(folder).parts)) and (kind := kind_of(path))
+        }
+        guesses, is_sorted = set(filter(is_birdnets, tables)), all("/" in x for x in audio.names)
+        if guesses and (is_sorted or len(guesses) < len(tables)):
+            note(f"Passing over BirdNET's results, such as {min(guesses)}.")
+            tables = {path: kind for path, kind in tables.items() if path not in guesses}
+        elif guesses:
+            warn("The only labels are BirdNET's results, which are taken to have been checked.")
+
+        calls: defaultdict[str, list[Call]] = defaultdict(list)
+        for table, kind in tables.items():
+            for path, found in self._read_table(table, kind, audio):
+                calls[path] += found
+        if calls.pop("", None) and not calls:
+            raise BitternError(f"No table in '{folder}' belongs to any of its audio files.")
+        return _with_folders(calls, audio) if calls else {}
 
     def _read_table(
         self, table: Path, kind: str, audio: _AudioIndex
     ) -> Iterator[tuple[str, list[Call]]]:
         is_raven = kind == "raven"
         by_file = read_raven(table, self._label_column) if is_raven else {"": read_audacity(table)}
+        written: dict[str, str] = {}
         for name, calls in by_file.items():
-            path = None if name else audio.named_like(table)
             if name:
-                yield self._find(audio, name, str(table), table.parent), calls
-            elif path:
+                found = self._find(audio, name, str(table), table.parent)
+                if found and written.setdefault(found, name).casefold() != name.casefold():
+                    raise BitternError(
+                        f"In {table}, both {written[found]} and {name} could be {found}."
+                    )
+                yield found, calls
+            elif path := audio.named_like(table):
                 yield path, calls
             elif calls:
                 self.missing.add(str(table))
                 note(f"{table}: there is no audio file whose name this table's begins with.")
+                yield "", calls
 
 
 def _folder_labels(name: str) -> list[str]:
     """As in BirdNET-Analyzer: `A,B` holds both, and `-A` holds what might be mistaken for A."""
     labels = (label.strip() for label in name.partition("/")[0].split(","))
     return _classes(label for label in labels if not label.startswith("-"))
+
+
+def _with_folders(calls: Mapping[str, list[Call]], audio: _AudioIndex) -> dict[str, Recording]:
+    """Sub-folders are classes too if the tables bear that out, and otherwise perhaps sites."""
+    sorted_as = {path: _folder_labels(name) for name, path in audio.names.items() if "/" in name}
+
+    def agrees(path: str) -> bool:
+        named = {label.casefold() for label in _classes(call.label for call in calls[path])}
+        folders = set(map(str.casefold, sorted_as.get(path, ())))
+        return path in sorted_as and (not named or not folders or bool(named & folders))
+
+    are_classes, recordings = all(map(agrees, calls)), {}
+    is_named = any(call.label for found in calls.values() for call in found)
+    for path, found in calls.items():
+        classes = sorted_as[path] if are_classes else []
+        blank = classes[0] if len(classes) == 1 else "" if is_named else UNNAMED
+        spelt = {label.casefold(): label for label in classes} | {"": blank}
+        found = [
+            call._replace(label=spelt.get(call.label.casefold(), call.label)) for call in found
+        ]
+        if unnamed := sum(not call.label for call in found):
+            warn(f"{path} has {count(unnamed, 'selection')} with no label, of no class.")
+        recordings[path] = Recording.of(path, _classes(call.label for call in found), found)
+
+    tabled = {tuple(sorted_as[path]) for path in calls if path in sorted_as}
+    for path, classes in sorted_as.items():
+        if path not in calls and (are_classes or not classes):
+            recordings[path] = Recording.of(path, classes)
+        elif tuple(classes) not in tabled and tabled:
+            raise BitternError(
+                f"{path} is in a folder with no tables, and the tables elsewhere are not labelled "
+                "as their folders are; is that folder a class? Give it tables, or move it."
+            )
+    return recordings
 
 
 def _from_class_folders(audio: _AudioIndex) -> Iterator[tuple[str, Recording]]:

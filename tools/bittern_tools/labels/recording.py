@@ -7,6 +7,8 @@ from msgspec import Struct
 
 #: The label of calls that were timed but not named.
 UNNAMED = "call"
+#: Labels, in any case, of sound that belongs to no class.
+BACKGROUND = frozenset({"background", "noise", "other", "silence"})
 
 
 class Call(NamedTuple):

@@ -14,14 +14,14 @@ from bittern.extras import require_extra
 from bittern.model import Model
 from bittern.sources.folders import find_audio, printable
 from bittern_tools import console
-from bittern_tools.evaluation.evaluate import figure_text, try_model
+from bittern_tools.evaluation.evaluate import figure_text, in_the_models_words, try_model
 from bittern_tools.evaluation.trial import Trial
 from bittern_tools.evaluation.windows import WindowScorer
 from bittern_tools.exporting.label_files import named
 from bittern_tools.labels.folders import read_species_names
 from bittern_tools.labels.reading import Reader
 from bittern_tools.labels.recording import Recording
-from bittern_tools.packaging import check_destination, save
+from bittern_tools.packaging import check_destination, check_report_destination, save
 from bittern_tools.training.dataset import count_classes, hold_out, without_copies
 from bittern_tools.training.learner import Learner
 from bittern_tools.training.survey import Surveyed, survey
@@ -99,7 +99,7 @@ def _first_card(
         labels=tuple(
             Label(label, USUAL_THRESHOLD, *names[label])
             if label in names
-            else named(label, USUAL_THRESHOLD)
+            else named(label, USUAL_THRESHOLD, may_be_lower_case=False)
             for label in labels
         ),
     )
@@ -113,9 +113,13 @@ def _largest_rounding_error(
     learner: Learner, model: Model, recordings: Sequence[Recording], reader: Reader
 ) -> float:
     scorer, some = WindowScorer(model), recordings[:: -(-len(recordings) // _RECORDINGS_COMPARED)]
-    errors = reader.each(
-        some, lambda r: learner.rounding_error(r.path, scorer(r.path)), "Comparing"
-    )
+
+    def error(recording: Recording) -> float:
+        heard = scorer(recording.path)
+        # After a gap, the recorder's windows no longer lie where training's do.
+        return 0 if heard.has_gaps else learner.rounding_error(recording.path, heard)
+
+    errors = reader.each(some, error, "Comparing")
     if (largest := max(errors, default=0)) > _WORRYING_ERROR:
         console.warn(
             f"In the recorder, scores differ by up to {largest:.2f} from those in training."
@@ -126,7 +130,9 @@ def _largest_rounding_error(
 def train_model(request: Request) -> bool:
     """False if some audio was missing or could not be read, and was left out."""
     began, reader = time.perf_counter(), Reader(request.label_column)
+    report = request.output.with_suffix(".html")
     check_destination(request.output)
+    check_report_destination(report)
     if request.base and request.base.resolve() == request.output.resolve():
         raise BitternError("The output would overwrite the base; give it another name.")
     labelled, noises, tests = _read(request, reader)
@@ -137,6 +143,7 @@ def train_model(request: Request) -> bool:
 
     learner = _learner(request, labelled, noises, sorted(counts), reader)
     card = learner.describe(_first_card(request, labelled + noises, sorted(counts), names))
+    tests = in_the_models_words(tests, card, read_species_names(filter(None, [request.test])))
     held_out = set().union(
         *(hold_out([e.recording for e in x], request.seed) for x in (labelled, noises))
     )
@@ -159,7 +166,7 @@ def train_model(request: Request) -> bool:
         scores |= _rounded("test", try_model(model, tests, reader).figures())
     card = replace(card, scores=scores | {"largest_rounding_error": error})
 
-    flatbuffer, report = learner.package(card), request.output.with_suffix(".html")
+    flatbuffer = learner.package(card)
     scored_on = (
         f"{console.count(len(unseen), 'whole recording')} that were held out, before the model "
         "went on to learn from those too. The thresholds were chosen on the same audio"
