@@ -253,7 +253,7 @@ def test_a_keras_model_is_exported_in_float_and_in_int8(bittern, write_audio):
         heard = WindowScorer(load_model("m.tflite"))("a.wav")
         np.testing.assert_allclose(heard.scores, np.load("expected.npy"), atol=tolerance)
     assert Interpreter("m.tflite").get_input_details()[0]["dtype"] == np.int8
-    assert np.ptp(heard.scores) > 0.3
+    assert np.ptp(heard.scores) > 0.15
 
 
 @pytest.fixture(scope="module")

@@ -83,6 +83,7 @@ def test_the_shipped_models_card_says_what_it_is_and_how_it_was_made(bittern):
     card = json.loads(bittern("card").stdout)
     assert "Provence" in card["place"]["name"]
     assert "starter" in card["note"]
-    assert card["training"]["command"].startswith("bittern train data/birds/train --background")
+    assert card["training"]["command"].startswith("bittern train data/birds/train data/birds/test")
     assert len(card["labels"]) == 87
+    assert all(label["common_name"] and label["scientific_name"] for label in card["labels"])
     assert (Path(__file__).parents[1] / "models/provence.tflite").stat().st_size <= 400_000

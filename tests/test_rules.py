@@ -121,6 +121,13 @@ def test_a_rule_fires_at_each_onset_and_keeps_only_what_is_confirmed():
     np.testing.assert_allclose(spans_s(events, ClipEnd), [[7.1, 9.5]], atol=0.01)
 
 
+def test_a_recording_is_named_for_what_confirmed_it_even_if_that_began_first():
+    settings = rule("when: {source: calls, min_score: 35}, confirm: low, do: [audio]")
+    events = hear(settings, scene(8, (2.1, 3, LOW_HZ, 0.02), (2.8, 2.9, UNNAMED_HZ, 0.5)))
+    (start,), (end,) = only(ClipStart, events), only(ClipEnd, events)
+    assert (start.cause.label, end.labels) == ("low", ("low",))
+
+
 def test_false_alarms_cannot_use_up_the_recordings():
     settings = rule("when: {source: calls}, confirm: low, cooldown: 1h, daily_cap: 1, do: [audio]")
     events = hear(settings, calls((2, UNNAMED_HZ), (10.1, LOW_HZ), (20.1, LOW_HZ)))

@@ -45,11 +45,11 @@ def test_a_missing_port_is_reported_and_old_lines_are_not_sent_when_it_returns(f
     field.at(1, lambda: field.await_problem("tty cannot be used (no such file"))
     field.at(30, lambda: wait_for(lambda: not field.actions.unsent))
     field.at(31, lambda: devices.append(Device("tty")))
-    field.run(SERIAL, 40, calls_at(3.1, 35.1, hz=LOW_HZ))
+    field.run(SERIAL, 40, calls_at(3.1, 5.1, 7.1, 35.1, hz=LOW_HZ))
     with closing(devices[0]) as device:
         (line,) = wait_for(lambda: device.lines)
     assert "12:00:35" in line
-    assert outcomes(field) == {"failed": 1, "sent": 1}
+    assert outcomes(field) == {"failed": 3, "sent": 1}
     assert "The link 'out' is down" in field.notices()
 
 

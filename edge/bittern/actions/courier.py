@@ -17,6 +17,7 @@ _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 60
 _HUNG_S = 150
 # A line on a serial port may set something off, which must not happen long after the call.
 _MOST_UNSTORED = 100
+_HEARTBEATS = ""  # as a topic
 
 _decode = msgspec.json.Decoder(Report).decode
 
@@ -126,16 +127,16 @@ class Courier:
         """False if there is nothing that may go now."""
         heartbeat, transport, now_s = self._heartbeat, self._transport, time.monotonic()
         held = {topic for topic, (until_s, _) in self._refused.items() if until_s > now_s}
+        if _HEARTBEATS in held:
+            heartbeat = self._heartbeat = None
         letters = self._outbox.oldest(self._name, transport.summarises, passing_over=held)
         if transport.rest_s() or self._closed.is_set() or not (letters or heartbeat):
             return False
         # A heartbeat goes ahead of any backlog, but cannot hold it up by failing.
         if heartbeat and not (transport.summarises or self._fault):
             letters = []
-        reports, topic = (
-            [_decode(each.body) for each in letters],
-            letters[0].topic if letters else "",
-        )
+        reports = [_decode(each.body) for each in letters]
+        topic = letters[0].topic if letters else _HEARTBEATS
         try:
             transport.send(reports or [*filter(None, [heartbeat])])
         except NotYetError:
@@ -143,10 +144,10 @@ class Courier:
         except RefusedError as error:
             # They stay, since the receiver may be mended, and other labels go ahead meanwhile.
             self._refused[topic] = now_s + _LONGEST_RETRY_S, explain(error)
+            self._hang_up()  # as mosquitto does at the next message
         except Exception as error:
             if not is_stored(self.link):
-                self._heartbeat = None
-                self._settle(letters, reports, "failed", explain(error))
+                self._give_up(explain(error))
             raise
         else:
             self._refused.pop(topic, None)
@@ -154,6 +155,11 @@ class Courier:
         if (transport.summarises or not letters) and self._heartbeat is heartbeat:
             self._heartbeat = None
         return True
+
+    def _give_up(self, reason: str) -> None:
+        self._heartbeat = None
+        while letters := self._outbox.oldest(self._name, with_its_topic=True):
+            self._settle(letters, [_decode(each.body) for each in letters], "failed", reason)
 
     def _settle(
         self, letters: Sequence[Letter], reports: Sequence[Report], outcome: str, detail: str

@@ -10,6 +10,7 @@ from collections import deque
 from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bittern.config import AudioAction, VideoAction
 from bittern.core.ring import Ring
@@ -73,7 +74,7 @@ class ClipCutter:
     def is_recording(self) -> bool:
         return bool(self._recordings)
 
-    def observe(self, sound: Sound, event: str | None) -> None:
+    def observe(self, sound: Sound, event: str | None, confirmed_by: Sound | None = None) -> None:
         """Takes every sound that matches. With no event it did not fire, and can only prolong."""
         recordings, fired = self._recordings, event is not None
         if isinstance(sound, Detection):
@@ -86,6 +87,9 @@ class ClipCutter:
         # A long call may meet the rule only when its start has left the ring.
         start = max(sound.start, sound.known_at - self._lag) - (self._before if fired else 0)
         joined = _Recording(start, sound.end, sound, event or "", {sound.voice: sound})
+        if confirmed_by:
+            # It may have ended before this call, and must name the recording all the same.
+            joined.ended.append(replace(confirmed_by, start=sound.start, end=sound.end))
         wanted = fired
         while recordings and (recordings[-1].ongoing or recordings[-1].until >= start):
             recordings[-1].absorb(joined)

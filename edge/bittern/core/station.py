@@ -203,7 +203,10 @@ class Station:
         if trigger:
             events.append(trigger)
         for cutter in self._cutters_of[stage]:
-            cutter.observe(sound, trigger.event if trigger else None)
+            if trigger:
+                cutter.observe(sound, trigger.event, trigger.confirmed_by)
+            else:
+                cutter.observe(sound, None)
 
     def _tick_until(self, position: int, events: list[Event]) -> None:
         while self._next_tick <= position:
