@@ -21,7 +21,7 @@ _NUMBER = r'"?\s*[\d.,]*\d\s*"?'
 
 def _opening(path: Path) -> list[str]:
     with path.open("rb") as file:
-        lines = file.read(1 << 14).replace(b"\0", b"").decode("ascii", "ignore").splitlines()
+        lines = file.read(1 << 14).replace(b"\0", b"").decode("utf-8-sig", "ignore").splitlines()
     return [line for line in lines if line.strip(" \t,;")][:_LINES_SNIFFED]
 
 
