@@ -56,7 +56,7 @@ def outcomes(records):
 def test_a_message_says_what_was_heard(field, server):
     server.start()
     field.run(
-        site(server, when="{label: low}") + "classifiers: {tones: {model: tones}}",
+        site(server, when="{label: low}") + "classifiers: {tones: {model: tones, overlap: 0}}",
         5,
         calls_at(2.1, hz=LOW_HZ),
     )
@@ -152,7 +152,10 @@ def test_a_label_that_is_turned_down_waits_and_holds_up_nothing_else(field, serv
     server.answer = lambda message: 200 if message.get("label") == "high" else 422
     server.start()
     low, high = calls_at(2.1, 4.1, hz=LOW_HZ), calls_at(6.1, hz=HIGH_HZ)
-    settings = site(server, "heartbeat: 1s", "{source: tones}") + "classifiers: {tones: {model: t}}"
+    settings = (
+        site(server, "heartbeat: 1s", "{source: tones}")
+        + "classifiers: {tones: {model: t, overlap: 0}}"
+    )
     field.at(8, lambda: field.await_problem("turns some messages down"))
     field.run(settings, 10, lambda at_s: (low if at_s < 5 else high)(at_s))
     assert [message["label"] for message in wait_for(lambda: server.messages)] == ["high"]
@@ -174,7 +177,9 @@ def test_messages_for_a_link_that_was_renamed_are_reported(field, server):
 def test_a_label_stays_one_level_of_its_topic(field, server, label, level):
     server.start()
     field.model = tone_model([label, "high"])
-    settings = site(server, when="{source: tones}") + "classifiers: {tones: {model: tones}}"
+    settings = (
+        site(server, when="{source: tones}") + "classifiers: {tones: {model: tones, overlap: 0}}"
+    )
     field.run(settings, 4, calls_at(2.1, hz=LOW_HZ))
     assert wait_for(lambda: server.messages)[0]["label"] == label
     assert server.topics == [f"bittern/marsh%2F01/detections/{level}"]

@@ -128,6 +128,14 @@ def test_a_recording_is_named_for_what_confirmed_it_even_if_that_began_first():
     assert (start.cause.label, end.labels) == ("low", ("low",))
 
 
+@pytest.mark.parametrize(("do", "known_s"), [("audio", 2.5), ("gpio: 17", 2.25)])
+def test_a_model_looks_twice_as_often_when_a_pin_waits_for_it(do, known_s):
+    (trigger,) = only(
+        Trigger, hear(rule(f"when: {{label: low}}, do: [{do}]"), calls((2.1, LOW_HZ)))
+    )
+    assert trigger.sound.known_at / RATE_HZ == pytest.approx(known_s, abs=0.02)
+
+
 def test_false_alarms_cannot_use_up_the_recordings():
     settings = rule("when: {source: calls}, confirm: low, cooldown: 1h, daily_cap: 1, do: [audio]")
     events = hear(settings, calls((2, UNNAMED_HZ), (10.1, LOW_HZ), (20.1, LOW_HZ)))

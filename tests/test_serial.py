@@ -14,7 +14,7 @@ from servers import Device, Rak3172
 
 STATION = """
 audio: {sample_rate_hz: 16000}
-classifiers: {tones: {model: tones.tflite}}
+classifiers: {tones: {model: tones.tflite, overlap: 0}}
 triggers: [do: [send: out]]
 """
 SERIAL = STATION + "links: {out: {type: serial, port: tty}}"

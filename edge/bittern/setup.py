@@ -17,6 +17,7 @@ from bittern.config import (
     Rule,
     Selector,
     Settings,
+    Signal,
 )
 from bittern.errors import AudioError, BitternError, suggest
 from bittern.events import AudioFormat
@@ -25,6 +26,7 @@ from bittern.native import ClassifierPlan, DetectorPlan, Listener
 
 # A band that the audio holds less of than this is too thin to analyse.
 _NARROWEST_BAND_HZ = 1
+_PROMPT_OVERLAP = 0.5
 
 
 def complete(settings: Settings) -> Settings:
@@ -162,6 +164,18 @@ class Setup:
         rises = bool(self._score_conditions(name))
         return DetectorPlan(name, detector, low_hz, high_hz, resolution_hz, smoothing_s, rises)
 
+    def _usual_overlap(self, name: str) -> float:
+        """A call that begins late in one window is often not named until the end of the next. That
+        is too late for a pin or a message, and a small model can afford to look twice as often."""
+        card = self.models[name].card
+        is_awaited = any(
+            isinstance(action, Signal)
+            for rule in self.settings.triggers
+            if name in self.settings.sources(rule.when)
+            for action in rule.actions(confirmed=False).values()
+        )
+        return max(card.overlap, _PROMPT_OVERLAP * (is_awaited and card.input == "log_mel"))
+
     def _plan_classifier(self, name: str, gates: Mapping[str, int]) -> ClassifierPlan:
         classifier, model = self.settings.classifiers[name], self.models[name]
         card, conditions = model.card, self._score_conditions(name)
@@ -174,7 +188,7 @@ class Setup:
         if classifier.threshold is not None:
             thresholds = dict.fromkeys(thresholds, classifier.threshold)
 
-        overlap = card.overlap if classifier.overlap is None else classifier.overlap
+        overlap = self._usual_overlap(name) if classifier.overlap is None else classifier.overlap
         return ClassifierPlan(
             name=name,
             settings=classifier,
