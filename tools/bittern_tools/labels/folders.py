@@ -1,12 +1,11 @@
 """Labelled folders. docs/training.md lists their forms."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from bittern.errors import BitternError, suggest
-from bittern.sources.folders import find_audio, is_hidden
+from bittern.sources.folders import is_hidden
 from bittern_tools.console import count, note, warn
 from bittern_tools.labels.annotations import (
     LABEL_COLUMNS,
@@ -15,56 +14,11 @@ from bittern_tools.labels.annotations import (
     read_audacity,
     read_raven,
 )
+from bittern_tools.labels.audio_index import AudioIndex
 from bittern_tools.labels.recording import BACKGROUND, UNNAMED, Call, Recording
 from bittern_tools.tables import TableRow, column_name, read_table
 
-# What may come between a file's name and the end of its table's.
-_TABLE_ENDING = re.compile(r"\.|[-_ ](labels?|annotations?|selections?|raven|audacity)\b")
 _SUGGESTIONS = 20  # Each searches every name.
-
-
-class _AudioIndex:
-    """Finds the file that a table names, whatever its letter case, slashes or leading folders."""
-
-    def __init__(self, folder: Path) -> None:
-        self.paths = find_audio([str(folder)], warn)
-        self.names = {Path(path).relative_to(folder).as_posix(): path for path in self.paths}
-        self._folders = {Path(path).parent for path in self.paths}
-        self._by_name: defaultdict[str, list[str]] = defaultdict(list)
-        self._by_stem: defaultdict[str, list[str]] = defaultdict(list)
-        for name in self.names:
-            self._by_name[PurePosixPath(name).name.casefold()].append(name)
-            self._by_stem[PurePosixPath(name).stem.casefold()].append(name)
-
-    def find(self, written: str, beside: Path | None = None) -> str | None:
-        """`beside` is the folder of a table that may have been written on another machine."""
-        name = written.replace("\\", "/").removeprefix("./")
-        if name in self.names and not beside:
-            return self.names[name]
-        folded, last = f"/{name.casefold()}", name.rpartition("/")[2].casefold()
-        alike = self._by_name.get(last) or self._by_stem.get(last, [])
-        if "/" not in name:
-            return self._nearest(alike, beside)
-        # A name that gives a folder means that one, and no namesake in another of ours.
-        within = [each for each in alike if folded.endswith(f"/{each.casefold()}")]
-        local = [each for each in alike if Path(self.names[each]).parent == beside]
-        return self._nearest([max(within, key=len)] if within else local, None)
-
-    def named_like(self, table: Path) -> str | None:
-        """The file whose name this one's begins with: `a.wav` for `a.Table.1.selections.txt`."""
-        name = table.name.casefold()
-        stems = [name[: cut.start()] for cut in _TABLE_ENDING.finditer(name)]
-        return self._nearest(
-            next(filter(None, map(self._by_stem.get, stems[::-1])), []), table.parent
-        )
-
-    def _nearest(self, names: list[str], beside: Path | None) -> str | None:
-        """Recorders at different sites give files the same names, so a table that lies among audio
-        speaks only of that."""
-        paths = [self.names[name] for name in names]
-        if beside in self._folders:
-            paths = [path for path in paths if Path(path).parent == beside]
-        return paths[0] if len(paths) == 1 else None
 
 
 def _table(folder: Path, name: str) -> Path | None:
@@ -85,7 +39,7 @@ class LabelReader:
     def read(self, folder: Path) -> list[Recording]:
         if not folder.is_dir():
             raise BitternError(f"There is no folder '{folder}'.")
-        audio = _AudioIndex(folder)
+        audio = AudioIndex(folder)
         labels, events = _table(folder, "labels.csv"), _table(folder, "events.csv")
         if labels or events:
             found = self._from_tables(audio, labels, events)
@@ -95,7 +49,7 @@ class LabelReader:
             warn(f"No label names {count(len(unused), 'file')}, such as {unused[0]}; left out.")
         return [found[path] for path in audio.paths if path in found]
 
-    def _find(self, audio: _AudioIndex, name: str, where: str, beside: Path | None = None) -> str:
+    def _find(self, audio: AudioIndex, name: str, where: str, beside: Path | None = None) -> str:
         """Empty if it is missing."""
         path = audio.find(name, beside)
         if not path and name not in self.missing:
@@ -105,7 +59,7 @@ class LabelReader:
         return path or ""
 
     def _from_tables(
-        self, audio: _AudioIndex, labels: Path | None, events: Path | None
+        self, audio: AudioIndex, labels: Path | None, events: Path | None
     ) -> dict[str, Recording]:
         """A `labels.csv` decides the classes, and beside it `events.csv` only times them."""
         classes: dict[str, list[str]] = {}
@@ -128,7 +82,7 @@ class LabelReader:
         names = [column_name(self._label_column or "label"), "label", *LABEL_COLUMNS]
         return next((event[name] for name in names if name in event.cells), "")
 
-    def _from_annotations(self, folder: Path, audio: _AudioIndex) -> dict[str, Recording]:
+    def _from_annotations(self, folder: Path, audio: AudioIndex) -> dict[str, Recording]:
         tables = {
             path: kind
             for path in sorted(folder.rglob("*"))
@@ -151,7 +105,7 @@ class LabelReader:
         return _with_folders(calls, audio) if calls else {}
 
     def _read_table(
-        self, table: Path, kind: str, audio: _AudioIndex
+        self, table: Path, kind: str, audio: AudioIndex
     ) -> Iterator[tuple[str, list[Call]]]:
         is_raven = kind == "raven"
         by_file = read_raven(table, self._label_column) if is_raven else {"": read_audacity(table)}
@@ -178,7 +132,7 @@ def _folder_labels(name: str) -> list[str]:
     return _classes(label for label in labels if not label.startswith("-"))
 
 
-def _with_folders(calls: Mapping[str, list[Call]], audio: _AudioIndex) -> dict[str, Recording]:
+def _with_folders(calls: Mapping[str, list[Call]], audio: AudioIndex) -> dict[str, Recording]:
     """Sub-folders are classes too if the tables bear that out, and otherwise perhaps sites."""
     sorted_as = {path: _folder_labels(name) for name, path in audio.names.items() if "/" in name}
 
@@ -212,7 +166,7 @@ def _with_folders(calls: Mapping[str, list[Call]], audio: _AudioIndex) -> dict[s
     return recordings
 
 
-def _from_class_folders(audio: _AudioIndex) -> Iterator[tuple[str, Recording]]:
+def _from_class_folders(audio: AudioIndex) -> Iterator[tuple[str, Recording]]:
     for name, path in audio.names.items():
         if "/" not in name:
             raise BitternError(
