@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import signal
 import subprocess
 from importlib.util import find_spec
 from pathlib import Path
@@ -167,7 +166,7 @@ def test_an_interrupted_run_leaves_the_earlier_model(bittern, write_audio, tenso
     command = [*bittern.argv, "train", "train", "--steps", "100000", "-o", "tones.tflite"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as training:
         assert any("for the check" in line for line in training.stderr)
-        training.send_signal(signal.SIGINT)
+        training.terminate()  # A job in the background would ignore Ctrl-C.
         assert training.stderr.read().strip() == "Stopped."
     assert (Path("tones.tflite").read_bytes(), set(Path().iterdir())) == (earlier, before)
 
