@@ -12,6 +12,11 @@ class AudioError(BitternError):
     """One audio file cannot be analysed. A batch names it and goes on."""
 
 
+def first_line(error: Exception) -> str:
+    """Of a library's error, to stand within a sentence."""
+    return str(error).strip().partition("\n")[0][:200].rstrip(".")
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The end of a sentence about an unknown word: the nearest choice, or else the choices."""
     by_folded = {choice.casefold(): choice for choice in choices}

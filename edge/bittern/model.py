@@ -120,6 +120,10 @@ def load_model(name: str, folder: Path = Path()) -> Model:
     if not path.is_file():
         advice = "." if path.suffix else f", nor a shipped model; {suggest(name, shipped)}"
         raise BitternError(f"There is no model file '{path}'{advice}")
+    return Model(read_model_file(path), str(path))
+
+
+def read_model_file(path: Path) -> bytes:
     if path.stat().st_size > LARGEST_MODEL_BYTES:
         raise BitternError(f"{path} is over the {LARGEST_MODEL_BYTES >> 20} MB limit for a model.")
-    return Model(path.read_bytes(), str(path))
+    return path.read_bytes()

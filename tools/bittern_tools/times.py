@@ -6,16 +6,13 @@ from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
 from bittern.events import ClockAnchor
+from bittern.utc import utc_text
 
 
 class Moment(NamedTuple):
     utc: str
     local: str
     clock: str  # "trusted", "untrusted" or "corrected"; empty where the time is a file's
-
-
-def utc_text(time: datetime, timespec: str = "milliseconds") -> str:
-    return f"{time.astimezone(UTC).isoformat('T', timespec)[:-6]}Z"
 
 
 class StreamClock:

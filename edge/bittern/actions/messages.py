@@ -1,13 +1,14 @@
 """What a station says of a firing, and of itself. docs/actions.md lists the fields."""
 
 import uuid
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TypeAlias
 
 from msgspec import Struct
 
 from bittern.events import Trigger, Vitals
 from bittern.setup import Setup
+from bittern.utc import utc_text
 
 
 class Report(Struct, frozen=True, kw_only=True, tag="detection"):
@@ -52,10 +53,6 @@ class Heartbeat(Struct, frozen=True, kw_only=True, tag="heartbeat"):
 Message: TypeAlias = Report | Heartbeat
 
 
-def _utc_text(time: datetime) -> str:
-    return time.astimezone(UTC).isoformat("T", "milliseconds").replace("+00:00", "Z")
-
-
 class Author:
     def __init__(self, setup: Setup) -> None:
         self._settings, self._station = setup.settings, setup.settings.station.name
@@ -73,7 +70,7 @@ class Author:
         sound, named = trigger.sound, trigger.named
         known = self._labels.get((named.source, named.label))
         common, scientific = (known.common_name, known.scientific_name) if known else ("", "")
-        time_utc = _utc_text(datetime.fromisoformat(trigger.time)) if trigger.time else ""
+        time_utc = utc_text(datetime.fromisoformat(trigger.time)) if trigger.time else ""
         score = f"{named.score:.2f}" if named.label else f"{named.score:.0f} dB"
         return Report(
             id=f"{trigger.event}-{trigger.rule}-{place}",
@@ -99,7 +96,7 @@ class Author:
         return Heartbeat(
             id=uuid.uuid4().hex,
             station=self._station,
-            time_utc=_utc_text(time),
+            time_utc=utc_text(time),
             clock="untrusted" if vitals.clock == "untrusted" else "trusted",
             state=vitals.public_state,
             problems=vitals.problems,

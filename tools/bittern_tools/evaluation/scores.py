@@ -3,7 +3,7 @@
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Spans: TypeAlias = NDArray[np.float64]  # rows of start and end
 
@@ -81,3 +81,12 @@ def matched_overlaps(labelled: Spans, found: Spans, least_iou: float = 0.3) -> l
             used_calls.add(call)
             by_find[find] = overlap
     return list(by_find.values())
+
+
+def holds_enough(
+    calls: Spans, first_s: ArrayLike, last_s: ArrayLike, window_s: float
+) -> NDArray[np.bool_]:
+    """Whether a stretch of audio has half of each call, or else a quarter of a window of it."""
+    starts_s, ends_s = calls.T
+    heard_s = np.minimum(ends_s, last_s) - np.maximum(starts_s, first_s)
+    return np.asarray(heard_s >= np.minimum((ends_s - starts_s) / 2, window_s / 4))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittern.card import Card
-from bittern_tools.evaluation.scores import auc_and_cmap
+from bittern_tools.evaluation.scores import auc_and_cmap, holds_enough
 from bittern_tools.evaluation.windows import Windows
 from bittern_tools.labels.recording import Recording
 
@@ -39,16 +39,13 @@ def clips_of(recording: Recording, windows: Windows, window_s: float) -> Iterato
         )
         return
     calls = [call for call in recording.calls if call.label in recording.labels]
-    starts_s, ends_s = np.array([call[:2] for call in calls], float).reshape(-1, 2).T
-    enough_s = np.minimum((ends_s - starts_s) / 2, window_s / 4)
+    spans = np.array([call[:2] for call in calls], float).reshape(-1, 2)
     numbers = np.ceil(windows.ends_s / window_s / _WINDOWS_IN_A_CLIP - 1e-3)
     done_s = 0.0
     for part in np.split(np.arange(len(numbers)), np.flatnonzero(np.diff(numbers)) + 1):
         first_s, last_s = windows.ends_s[part[0]] - window_s, windows.ends_s[part[-1]]
-        heard_s = np.minimum(ends_s, last_s) - np.maximum(starts_s, first_s)
-        labels = tuple(
-            sorted({calls[place].label for place in np.flatnonzero(heard_s >= enough_s)})
-        )
+        heard = holds_enough(spans, first_s, last_s, window_s)
+        labels = tuple(sorted({calls[place].label for place in np.flatnonzero(heard)}))
         yield Clip(
             recording.path, labels, windows.ends_s[part], windows.scores[part], last_s - done_s
         )

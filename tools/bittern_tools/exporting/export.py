@@ -13,15 +13,15 @@ from msgspec.structs import replace
 
 from bittern import __version__
 from bittern.card import USUAL_THRESHOLD, Card, Features, Input, Label, Output
-from bittern.errors import BitternError
+from bittern.errors import BitternError, first_line
 from bittern.extras import require_extra
 from bittern.model import (
-    LARGEST_MODEL_BYTES,
     RANGE_MODEL_KEY,
     SPECTROGRAMS_KEY,
     Model,
     has_card,
     load_model,
+    read_model_file,
 )
 from bittern.native import decibels, mel_filterbank, resample, window_features
 from bittern.sources.folders import find_audio, printable
@@ -75,9 +75,7 @@ class Hearing(NamedTuple):
 def read_tflite(path: Path) -> bytes:
     if not path.is_file():
         raise BitternError(f"There is no model file '{path}'.")
-    if path.stat().st_size > LARGEST_MODEL_BYTES:
-        raise BitternError(f"{path} is over the {LARGEST_MODEL_BYTES >> 20} MB limit for a model.")
-    flatbuffer = path.read_bytes()
+    flatbuffer = read_model_file(path)
     if flatbuffer[4:8] != b"TFL3":
         raise BitternError(f"{path} is not a .tflite, .keras or .h5 model.")
     return flatbuffer
@@ -129,7 +127,7 @@ def trace(request: Request) -> tuple[TracedGraph, Hearing]:
         hearing = hearing or _hearing(shape, request)
         return TracedGraph(flatbuffer, hearing.shape), hearing
     except (ValueError, RuntimeError, TypeError, IndexError, struct.error) as error:
-        reason = str(error).strip().partition("\n")[0][:200].rstrip(".")
+        reason = first_line(error)
         raise BitternError(f"{path} is damaged, or LiteRT cannot run it: {reason}.") from error
 
 

@@ -22,11 +22,11 @@ from bittern.sources.live import Board
 from bittern.sources.timekeeper import clock_voucher
 from bittern.system.power import read_volts
 from bittern.system.storage import Room, check_output
+from bittern.utc import utc_text
 from bittern_tools.bandwidth import band_warning
 from bittern_tools.console import duration, say, size, warn
 from bittern_tools.field.check_actions import action_checks, fire_everything
 from bittern_tools.field.plan import kept_bytes
-from bittern_tools.times import utc_text
 
 _LISTEN_S = 2
 _MICROPHONE_PATIENCE_S = 8

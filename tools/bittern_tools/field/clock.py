@@ -6,8 +6,9 @@ from pathlib import Path
 from bittern.errors import BitternError
 from bittern.outputs.log import read_log, require_log, write_log
 from bittern.system.clock import EARLIEST_S, SystemClock
+from bittern.utc import utc_text
 from bittern_tools.console import say, write_table
-from bittern_tools.times import StreamClock, utc_text
+from bittern_tools.times import StreamClock
 
 
 def parse_time(text: str) -> float:

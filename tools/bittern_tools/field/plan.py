@@ -7,8 +7,8 @@ from bittern.config import SCHEDULE, Power, Settings, VideoAction
 from bittern.core.schedule import Schedule, Span
 from bittern.core.sun import DAY_S
 from bittern.errors import BitternError
+from bittern.utc import utc_text
 from bittern_tools.console import count, duration, say, write_csv, write_table
-from bittern_tools.times import utc_text
 
 _WINDOWS_SHOWN = 20
 _MOST_WINDOWS = 1_000_000

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bittern.errors import BitternError
+from bittern.errors import BitternError, first_line
 from bittern.quiet import silenced
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
@@ -26,10 +26,6 @@ tf.config.threading.set_intra_op_parallelism_threads(max(1, (os.cpu_count() or 1
 __all__ = ["ABREAST", "keras", "load_keras", "tf", "to_tflite"]
 
 
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:200].rstrip(".")
-
-
 def load_keras(path: Path) -> Any:
     """Keras's safe mode refuses a file that holds code."""
     try:
@@ -38,7 +34,7 @@ def load_keras(path: Path) -> Any:
         inputs = len(model.inputs)
     except Exception as error:  # Keras has no kind of its own.
         raise BitternError(
-            f"Keras cannot load {path} ({_first_line(error)}); if it has layers of its own, "
+            f"Keras cannot load {path} ({first_line(error)}); if it has layers of its own, "
             "convert it to TFLite where those are defined, and export that."
         ) from error
     if inputs != 1:
@@ -59,4 +55,4 @@ def to_tflite(model: Any, shape: Sequence[int], typical: Sequence[np.ndarray]) -
                 converter.inference_input_type = converter.inference_output_type = tf.int8
             return bytes(converter.convert())
     except Exception as error:  # Nor has the converter.
-        raise BitternError(f"TensorFlow cannot convert the model: {_first_line(error)}.") from error
+        raise BitternError(f"TensorFlow cannot convert the model: {first_line(error)}.") from error

@@ -15,6 +15,7 @@ from bittern.model import RANGE_MODEL_KEY, SPECTROGRAMS_KEY, Model, has_card
 from bittern.native import resample
 from bittern.sources.folders import printable
 from bittern_tools import console
+from bittern_tools.evaluation.scores import holds_enough
 from bittern_tools.evaluation.windows import Windows
 from bittern_tools.exporting import export
 from bittern_tools.exporting.graph import TracedGraph, input_shape, with_last_layer
@@ -103,14 +104,9 @@ class Head:
         first_s = np.array(starts)[:, None] / features.sample_rate_hz
         targets = np.zeros((len(starts), len(self._labels)), np.float32)
         for label in recording.labels:
-            calls = np.reshape([call[:2] for call in recording.calls_of(label)], (-1, 2)).T
-            heard_s = np.minimum(calls[1], first_s + features.window_s) - np.maximum(
-                calls[0], first_s
-            )
-            enough_s = np.minimum((calls[1] - calls[0]) / 2, features.window_s / 4)
-            targets[:, self._labels.index(label)] = (heard_s >= enough_s).any(axis=1) | (
-                not calls.size
-            )
+            calls = np.reshape([call[:2] for call in recording.calls_of(label)], (-1, 2))
+            heard = holds_enough(calls, first_s, first_s + features.window_s, features.window_s)
+            targets[:, self._labels.index(label)] = heard.any(axis=1) | (not calls.size)
         return _Embedded(self._embed_at(samples, starts), targets)
 
     def fit(self, held_out: Collection[str]) -> None:
