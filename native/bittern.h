@@ -25,6 +25,8 @@ enum {
     BT_MAX_WINDOW_FRAMES = 4096,
     BT_FEATURE_PLANES = 2,
     BT_MAX_PLANES = 4,
+    BT_MAX_LAGS = 5,
+    BT_LONGEST_WHOLE_CALL_S = 20, /* for BT_REGION and BT_CLICK, which drop longer ones */
     BT_EVERY_CHANNEL = -1,
     BT_NO_GATE = -1
 };
@@ -91,6 +93,29 @@ void bt_envelope_destroy(bt_envelope *envelope);
 /* Frames start 3/4 of a frame apart, and each gives the power over its middle 3/4. So this reads
  * (3 * frames + 1) * frame_size / 4 samples and writes frames * 3 * frame_size / 4 / hop values. */
 void bt_envelope_run(bt_envelope *envelope, const float *samples, size_t frames, float *power);
+
+/* ---- Teager: the band's Teager-Kaiser energy, x[n]^2 - x[n - lag] x[n + lag], at its peaks -- */
+
+typedef struct {
+    int32_t rate_hz;
+    double low_hz, high_hz; /* of Butterworth filters, run forwards and backwards */
+} bt_teager_config;
+
+typedef struct {
+    int32_t first_lag, lags; /* each twice the one before */
+    int32_t hop, stride, margin;
+} bt_teager_layout;
+
+typedef struct bt_teager bt_teager;
+
+bt_status bt_teager_create(const bt_teager_config *config, bt_teager **created);
+void bt_teager_destroy(bt_teager *teager);
+bt_teager_layout bt_teager_layout_of(const bt_teager *teager);
+
+/* Reads frames * stride samples, with a margin on each side. Writes the greatest energy in each
+ * hop, and its place in the hop, as peaks[hops][lags] and offsets[hops][lags]. */
+void bt_teager_run(bt_teager *teager, const float *samples, size_t frames, float *peaks,
+                   int32_t *offsets);
 
 /* ---- Resampler: flat to 88% of the lower Nyquist frequency, with aliases 70 dB down -------- */
 
@@ -179,7 +204,7 @@ bt_status bt_model_run(bt_model *model, const float *features, bt_output_kind ou
 
 /* ---- Listener: a stream of audio in, the events of its detectors and classifiers out ------- */
 
-typedef enum { BT_ENERGY, BT_HILBERT } bt_detector_kind;
+typedef enum { BT_ENERGY, BT_HILBERT, BT_REGION, BT_CLICK } bt_detector_kind;
 
 typedef struct {
     double min_duration_s; /* shorter calls are never reported */
@@ -191,8 +216,8 @@ typedef struct {
 typedef struct {
     bt_detector_kind kind;
     double low_hz, high_hz;
-    double resolution_hz;       /* BT_ENERGY: the width of each band */
-    double broadband_rejection; /* BT_ENERGY: this share of the bands' mean rise is ignored */
+    double resolution_hz;       /* BT_ENERGY and BT_REGION: the width of each band */
+    double broadband_rejection; /* 0 to 1; BT_ENERGY ignores this share of the bands' mean rise */
     double smoothing_s;
     double floor_percentile;
     double floor_rise_db_per_s;
@@ -200,6 +225,8 @@ typedef struct {
     double hysteresis_db; /* and ends this far below the threshold, */
     double drop_db;       /* or this far below its own peak */
     bt_call_config calls;
+    double echo_decay_db_per_s; /* BT_REGION and BT_CLICK: what fades faster than this is an echo */
+    double min_mass_db;         /* BT_REGION: the least sum of how far a note's pixels stand out */
 } bt_detector_config;
 
 typedef struct {
@@ -250,6 +277,7 @@ typedef struct {
     int32_t label; /* 0 for a detector */
     float score;   /* the peak so far: dB above the floor, or the model's score */
     float low_hz, high_hz;
+    float start_hz, end_hz, peak_hz; /* of a region's strongest harmonic; otherwise 0 */
 } bt_event;
 
 /* Valid until the listener is next called. A stable sort by known_at gives an order that does not

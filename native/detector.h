@@ -1,23 +1,19 @@
-/* A streaming detector on one channel: meter, smoothing, noise floor, then segmenter. */
+/* A streaming detector on one channel: meter, smoothing, noise floor, then finder. */
 #ifndef BT_DETECTOR_H
 #define BT_DETECTOR_H
 
+#include "finder.h"
 #include "floor.h"
-#include "meter.h"
-#include "segmenter.h"
 
 typedef struct {
     bt_meter meter;
     bt_floor floor;
-    bt_segmenter segmenter;
-    float broadband_rejection;
+    bt_finder *finder;
     int32_t smoothing_rows, learning_frames;
 
     float *power; /* rows that later rows will still be averaged with */
     int32_t power_rows;
     float *level_db, *height_db;
-    float *greatest_db, *total_db;    /* of each row's heights above the floor */
-    float call_peak_db[BT_MAX_BANDS]; /* each band's greatest height in the open call */
     int64_t next_frame, next_row;
     bool floor_is_known;
 } bt_detector;

@@ -11,6 +11,7 @@
 #define CHECKS_BEFORE_LIFTING 10
 #define RISE_PER_CHECK_DB 1.0
 #define LEAST_FLUTTER_DB 2.0f
+#define MOST_LEVELS_LEARNT 65536
 #define LOUDEST_DB 250.0f
 
 void bt_floor_init(bt_floor *floor, int32_t bands, double percentile, double rise_db_per_row) {
@@ -42,9 +43,10 @@ static float column_quantile(const float *column, int32_t rows, int32_t stride, 
 }
 
 void bt_floor_learn(bt_floor *floor, const float *level_db, int32_t rows) {
+    int32_t step = 1 + (int32_t)((int64_t)rows * floor->bands / MOST_LEVELS_LEARNT);
     for (int32_t band = 0; band < floor->bands; band++) {
-        floor->level_db[band] =
-            column_quantile(level_db + band, rows, floor->bands, floor->quantile);
+        floor->level_db[band] = column_quantile(level_db + band, (rows - 1) / step + 1,
+                                                step * floor->bands, floor->quantile);
         floor->least_db[band] = floor->lift_db[band] = LOUDEST_DB;
         floor->most_db[band] = BT_SILENCE_DB;
     }

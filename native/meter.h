@@ -1,4 +1,4 @@
-/* What tells the two detectors apart: how frames of audio become rows of power, one value a band.
+/* The first half of a detector: how frames of audio become rows of power, one value a band.
  */
 #ifndef BT_METER_H
 #define BT_METER_H
@@ -6,8 +6,10 @@
 #include "tape.h"
 
 typedef struct {
-    bt_filterbank *filterbank; /* one of these two is set */
+    bt_filterbank *filterbank; /* one of these three is set */
     bt_envelope *envelope;
+    bt_teager *teager;     /* whose bands are its lags */
+    int32_t *peak_offsets; /* where in its row each of the last run's energies lay */
     int32_t bands;
     double low_hz, band_width_hz;
 
@@ -18,6 +20,9 @@ typedef struct {
 } bt_meter;
 
 bt_status bt_meter_init(bt_meter *meter, const bt_detector_config *config, int32_t rate_hz);
+
+/* Makes room for runs of this many frames. */
+bool bt_meter_reserve(bt_meter *meter, size_t frames);
 void bt_meter_release(bt_meter *meter);
 
 /* The position from which a frame reads no more. */

@@ -12,7 +12,7 @@ from bittern.model import Model
 from bittern.setup import Setup
 from bittern_tools.packaging import with_card
 
-RATE_HZ = 16_000
+RATE_HZ, BAT_RATE_HZ = 16_000, 384_000
 LOW_HZ, HIGH_HZ = 1000, 4000
 TONE_FEATURES = Features(RATE_HZ, 256, 160, 16, 100, 7000, 50)
 
@@ -26,6 +26,17 @@ def scene(length_s, *calls, rate_hz=RATE_HZ, noise=0.002, seed=0):
         shape = np.sin(np.pi / 2 * fade) ** 2 * (amplitude[0] if amplitude else 0.05)
         samples += shape * np.sin(2 * np.pi * hz * time_s)
     return samples.astype(np.float32)
+
+
+def sweeps(length_s, *calls, rate_hz=BAT_RATE_HZ):
+    """Noise with straight sweeps, each (start_s, end_s, from_hz, to_hz) and perhaps a size."""
+    samples = scene(length_s, rate_hz=rate_hz, noise=0.001)
+    for start_s, end_s, from_hz, to_hz, *amplitude in calls:
+        span = np.arange(round(start_s * rate_hz), round(end_s * rate_hz))
+        phase = 2 * np.pi * np.cumsum(np.linspace(from_hz, to_hz, len(span))) / rate_hz
+        fade = np.minimum(np.minimum(span - span[0], span[-1] - span) / (0.0002 * rate_hz), 1)
+        samples[span] += (amplitude[0] if amplitude else 0.05) * fade * np.sin(phase)
+    return samples
 
 
 def to_int16(samples):

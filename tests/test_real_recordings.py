@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.signal
+import soundfile
 
 from bittern.sources.file import AudioFile
 from bittern_tools.labels.reading import Reader
@@ -34,6 +36,41 @@ def test_a_presets_detector_hears_its_animals(data, bittern, preset, folder):
     heard = {row["file"] for row in bittern.table("detections", "out")}
     clips = Reader().labelled([data / folder])
     assert np.mean([c.path in heard for c in clips if {"upcall", "gibbon"} & set(c.labels)]) >= 0.9
+
+
+@pytest.mark.parametrize(("preset", "target"), [("bats", 0.86), ("mice", 0.92)])
+def test_an_ultrasonic_preset_reaches_its_target(data, bittern, preset, target):
+    assert evaluated(bittern, data / preset, "-c", preset)["f1"] >= target
+
+
+def test_every_loud_click_of_the_sperm_whale_is_marked(data, bittern):
+    audio, rate_hz = soundfile.read(data / "clicks/sperm-whale.wav")
+    sharp = np.abs(np.diff(audio))
+    loud, _ = scipy.signal.find_peaks(sharp, sharp.max() / 5, distance=rate_hz // 20)
+    bittern("replay", data / "clicks", "-c", "clicks", "-o", "out")
+    marks_s = np.array([row["start_s"] for row in bittern.table("detections", "out")], float)
+    assert len(loud) >= 10
+    assert (
+        np.abs(loud[:, None] / rate_hz - marks_s).min(axis=1).max() < 0.005
+    )  # Some last that long.
+
+
+def test_the_arrays_delays_are_the_published_ones(data, bittern):
+    rows = bittern.table("locate", data / "array", "--receivers", data / "array/receivers.csv")
+    (call,) = (row for row in rows if 0.2 < float(row["start_s"]) < 0.5)
+    delays_ms = [1000 * float(call[f"delay_{number}_s"]) for number in range(1, 7)]
+    assert delays_ms == pytest.approx([0, 32.5, -2, 31.6, -8.6, 24], abs=1)
+
+
+@slow
+def test_tuning_keeps_a_region_detector_and_holds_on_files_left_out(data, bittern):
+    *_, left_out = next(
+        line.split()
+        for line in bittern("tune", data / "mice", "-c", "mice", "-o", "t.yaml").stdout.splitlines()
+        if line.startswith("  all")
+    )
+    assert float(left_out) >= 0.9
+    assert evaluated(bittern, data / "mice", "-c", "t.yaml")["f1"] >= 0.92
 
 
 @slow

@@ -89,6 +89,8 @@ def test_a_file_becomes_rows_and_clips(replay, bittern, write_audio):
         ("scientific_name", "Sinus purus"),
         ("clock", ""),
         ("event", clip.split("_")[-2]),
+        ("duration_s", "0.500000"),
+        *((column, "") for column in ["start_hz", "end_hz", "peak_hz", "group", "interval_s"]),
     ]
     assert clip.startswith("clips/2024-06-01/marsh-01_20240601_050006_high_")
     np.testing.assert_array_equal(

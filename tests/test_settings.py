@@ -130,7 +130,9 @@ def test_no_slip_of_the_keys_escapes_as_another_error(place, deleted, typed):
     assert isinstance(outcome, Settings) or outcome.startswith("settings, line")
 
 
-@pytest.mark.parametrize("preset", ["birds", "song", "primates", "whales"])
+@pytest.mark.parametrize(
+    "preset", ["birds", "song", "primates", "whales", "bats", "mice", "clicks"]
+)
 def test_init_prints_a_file_that_means_what_the_preset_does(bittern, preset):
     Path("mine.yaml").write_text(bittern("init", preset).stdout)
     assert load_settings("mine.yaml")[0] == load_settings(preset)[0] != Settings()

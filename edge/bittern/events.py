@@ -167,6 +167,10 @@ class Sound(Message, frozen=True):
     score: float  # the peak: dB above the noise floor, or a model's score from 0 to 1
     low_hz: float
     high_hz: float
+    # Of its strongest harmonic. Only a region detector measures them, and they are otherwise 0.
+    start_hz: float = 0
+    end_hz: float = 0
+    peak_hz: float = 0
 
     @property
     def voice(self) -> Voice:
@@ -189,6 +193,14 @@ class Progress(Sound, frozen=True):
 
 class Detection(Sound, frozen=True):
     """It has ended."""
+
+
+class Grouped(Message, frozen=True):
+    """A pass, train or bout, up to its latest call. It replaces an earlier one with that start."""
+
+    known_at: int
+    sound: Onset | Progress
+    calls: int
 
 
 class Trigger(Message, frozen=True):
@@ -298,4 +310,6 @@ class Tally(Message, frozen=True):
 
 
 _Clip: TypeAlias = ClipStart | ClipAudio | ClipEnd | ClipSaved
-Event: TypeAlias = Sound | Trigger | Calling | Watching | Acted | _Clip | Effort | Tally | Fact
+Event: TypeAlias = (
+    Sound | Grouped | Trigger | Calling | Watching | Acted | _Clip | Effort | Tally | Fact
+)

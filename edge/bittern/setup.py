@@ -11,9 +11,12 @@ from bittern.config import (
     SCHEDULE,
     AudioAction,
     Classifier,
+    ClickDetector,
     Condition,
     Detector,
     EnergyDetector,
+    HilbertDetector,
+    RegionDetector,
     Rule,
     Selector,
     Settings,
@@ -24,8 +27,6 @@ from bittern.events import AudioFormat
 from bittern.model import Model, load_model
 from bittern.native import ClassifierPlan, DetectorPlan, Listener
 
-# A band that the audio holds less of than this is too thin to analyse.
-_NARROWEST_BAND_HZ = 1
 _PROMPT_OVERLAP = 0.5
 
 
@@ -78,7 +79,7 @@ class Setup:
             raise BitternError("--model cannot tell which of the settings' classifiers to replace.")
         loaded = load_model(model)
         name = next(iter(classifiers), loaded.card.name)
-        if name in settings.detectors:
+        if name in settings.detectors | settings.groups:
             name += "_model"
         classifier = replace(classifiers.get(name, Classifier(model=model)), model=model)
         return cls(replace(settings, classifiers={name: classifier}), {name: loaded}, folder)
@@ -146,23 +147,28 @@ class Setup:
         ]
 
     def _plan_detector(self, name: str, detector: Detector, rate_hz: int) -> DetectorPlan | None:
-        low_hz, high_hz = detector.band_hz or (0, math.inf)
-        high_hz = min(high_hz, rate_hz / 2)
-        width_hz = high_hz - low_hz
-        if width_hz < _NARROWEST_BAND_HZ:
+        if not (band_hz := detector.band_at(rate_hz)):
             return None
+        width_hz = band_hz[1] - band_hz[0]
         # How much noise flutters depends on bandwidth times smoothing. These defaults hold that
         # product, so that a threshold means the same for whales as for bats.
-        if isinstance(detector, EnergyDetector):
-            resolution_hz = min(width_hz, detector.resolution_hz or 3 * math.sqrt(width_hz))
-            smoothing_s = min(1, 10 / resolution_hz)
-        else:
-            resolution_hz = width_hz
-            smoothing_s = min(1, max(0.002, 6 / width_hz))
-        if detector.smoothing_s is not None:
+        resolution_hz, smoothing_s, echo_decay = width_hz, 0.0, 0.0
+        match detector:
+            case EnergyDetector():
+                resolution_hz = min(width_hz, detector.resolution_hz or 3 * math.sqrt(width_hz))
+                smoothing_s = min(1, 10 / resolution_hz)
+            case HilbertDetector():
+                smoothing_s = min(1, max(0.002, 6 / width_hz))
+            case RegionDetector():
+                resolution_hz = detector.resolution_hz or width_hz / 64
+                smoothing_s = min(1, 1.5 / resolution_hz)
+                echo_decay = detector.echo_decay_db_per_s or resolution_hz / 2
+            case ClickDetector():
+                echo_decay = detector.echo_decay_db_per_s
+        if not isinstance(detector, ClickDetector) and detector.smoothing_s is not None:
             smoothing_s = detector.smoothing_s
         rises = bool(self._score_conditions(name))
-        return DetectorPlan(name, detector, low_hz, high_hz, resolution_hz, smoothing_s, rises)
+        return DetectorPlan(name, detector, *band_hz, resolution_hz, smoothing_s, echo_decay, rises)
 
     def _usual_overlap(self, name: str) -> float:
         """A call that begins late in one window is often not named until the end of the next. That

@@ -3,6 +3,8 @@
 
 #if BT_MOST_LANES >= 8
 
+#include <immintrin.h>
+
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
 #else
@@ -12,6 +14,8 @@
 #define LANES 8
 #define KERNELS bt_kernels_avx2
 #define SPECTRAL_KERNELS bt_spectral_kernels_avx2
+#define LESSER _mm256_min_ps
+#define GREATER _mm256_max_ps
 #define KERNELS_NAME "avx2"
 #include "all.inc"
 

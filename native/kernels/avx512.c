@@ -3,6 +3,8 @@
 
 #if BT_MOST_LANES >= 16
 
+#include <immintrin.h>
+
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((target("avx512f,fma"))), apply_to = function)
 #else
@@ -11,6 +13,8 @@
 
 #define LANES 16
 #define SPECTRAL_KERNELS bt_spectral_kernels_avx512
+#define LESSER _mm512_min_ps
+#define GREATER _mm512_max_ps
 #define KERNELS_NAME "avx512"
 #include "spectra.inc"
 

@@ -5,6 +5,9 @@
 #define KERNELS bt_kernels_baseline
 #define SPECTRAL_KERNELS bt_spectral_kernels_baseline
 #if defined(__aarch64__)
+#include <arm_neon.h>
+#define LESSER vminnmq_f32
+#define GREATER vmaxnmq_f32
 #define KERNELS_NAME "neon"
 #elif defined(__x86_64__)
 #define KERNELS_NAME "sse2"

@@ -8,7 +8,7 @@
 
 #include "../fft.h"
 
-enum { BT_WIDEST_LANES = 8 }; /* of all but the spectral kernels */
+enum { BT_WIDEST_LANES = 8, BT_WIDEST_SPECTRAL_LANES = 16 };
 
 typedef struct bt_kernels bt_kernels;
 typedef struct bt_spectral_kernels bt_spectral_kernels;
@@ -41,6 +41,19 @@ struct bt_envelope {
     float *gains; /* of the band's bins */
 };
 
+/* gain * (1 + middle / z + 1 / z^2) / (1 + feedback[0] / z + feedback[1] / z^2) */
+typedef struct {
+    float gain, middle, feedback[2];
+} bt_biquad;
+
+struct bt_teager {
+    const bt_spectral_kernels *kernels;
+    bt_teager_layout layout;
+    bt_biquad high_pass, low_pass;
+    bool has_low_pass;
+    void *filtered; /* a vector for each sample of a frame */
+};
+
 struct bt_resampler {
     const bt_kernels *kernels;
     int32_t step, divisor; /* outputs lie step / divisor input samples apart */
@@ -59,12 +72,32 @@ typedef struct {
     float lift_db[BT_MAX_BANDS]; /* the least since the last chance to lift */
 } bt_floor;
 
+typedef struct {
+    const bt_spectral_kernels *kernels;
+    int32_t bands, longest_rows, rows_to_review;
+    float edge_db, drop_db;
+    float echo_decay_db, held_decay_db; /* for each row */
+    float climb_db[BT_MAX_BANDS];       /* by which a valley may rise under a sound */
+    float tone_db[BT_MAX_BANDS];        /* by which a steady tone lifts the floor */
+    float echo_db[BT_MAX_BANDS],
+        held_db[BT_MAX_BANDS]; /* the peak height, fading fast and slowly */
+    float trough_db[BT_MAX_BANDS], last_trough_db[BT_MAX_BANDS]; /* since a review, and before */
+
+    /* Of the rows that were last clipped. */
+    uint8_t pixels[BT_WIDEST_SPECTRAL_LANES][BT_MAX_BANDS]; /* 1 where it stands out */
+    float background_db[BT_WIDEST_SPECTRAL_LANES][BT_MAX_BANDS],
+        echo_before_db[BT_WIDEST_SPECTRAL_LANES][BT_MAX_BANDS];
+} bt_clipper;
+
 struct bt_spectral_kernels {
     const char *name;
     int32_t lanes;
     /* These take from 1 to `lanes` frames. */
     void (*filterbank)(bt_filterbank *, const float *samples, int32_t frames, float *power);
     void (*envelope)(bt_envelope *, const float *samples, int32_t frames, float *power);
+    void (*teager)(bt_teager *, const float *samples, int32_t frames, float *peaks,
+                   int32_t *offsets);
+    void (*clip)(bt_clipper *, const float *height_db, int32_t rows);
 };
 
 struct bt_kernels {

@@ -1,7 +1,10 @@
-/* The filterbank and the envelope: the table SPECTRAL_KERNELS, named KERNELS_NAME. */
+/* The kernels that have a frame in each lane: the table SPECTRAL_KERNELS, named
+ * KERNELS_NAME. */
 #include "vector.inc"
 
+#include "clipping.inc"
 #include "fft.inc"
+#include "teager.inc"
 
 INLINE vec squared_magnitude(cvec z) { return z.re * z.re + z.im * z.im; }
 
@@ -81,4 +84,5 @@ static void envelope(bt_envelope *envelope, const float *samples, int32_t frames
     }
 }
 
-const bt_spectral_kernels SPECTRAL_KERNELS = {KERNELS_NAME, LANES, filterbank, envelope};
+const bt_spectral_kernels SPECTRAL_KERNELS = {KERNELS_NAME, LANES,  filterbank,
+                                              envelope,     teager, clip};

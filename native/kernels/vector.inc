@@ -13,8 +13,14 @@ INLINE vec choose(ivec mask, vec when_set, vec otherwise) {
     return (vec)((mask & (ivec)when_set) | (~mask & (ivec)otherwise));
 }
 
+/* Compilers do not see that a comparison and a choice are one instruction. */
+#ifdef LESSER
+INLINE vec lesser(vec a, vec b) { return LESSER(a, b); }
+INLINE vec greater(vec a, vec b) { return GREATER(a, b); }
+#else
 INLINE vec lesser(vec a, vec b) { return choose(a < b, a, b); }
 INLINE vec greater(vec a, vec b) { return choose(a > b, a, b); }
+#endif
 
 #if defined(__clang__) || __GNUC__ >= 12
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)

@@ -77,8 +77,17 @@ static bt_classifier_config tone_classifier(bt_model *model) {
 }
 
 static bt_detector_config plain_detector(bt_detector_kind kind) {
-    return (bt_detector_config){kind, 500, 4000, 200, 0,        0.01,
-                                20,   1,   14,   2,   INFINITY, {0.02, 60, 0.05, false}};
+    return (bt_detector_config){.kind = kind,
+                                .low_hz = 500,
+                                .high_hz = 4000,
+                                .resolution_hz = 200,
+                                .smoothing_s = 0.01,
+                                .floor_percentile = 20,
+                                .floor_rise_db_per_s = 1,
+                                .threshold_db = 14,
+                                .hysteresis_db = 2,
+                                .drop_db = INFINITY,
+                                .calls = {0.02, 60, 0.05, false}};
 }
 
 static void finds_a_call_across_sample_2_to_the_32(bt_model *model) {
@@ -131,14 +140,17 @@ static bt_detector_config random_detector(uint64_t *seed, bt_detector_kind kind,
     detector.hysteresis_db = detector.threshold_db * next_random(seed);
     detector.drop_db = between(seed, 1, 100);
     detector.calls = random_calls(seed);
+    detector.echo_decay_db_per_s = between(seed, 1, 1e5);
+    detector.min_mass_db = between(seed, 0.1, 100);
+    if (kind == BT_REGION && toss(seed)) detector.smoothing_s = 0;
     return detector;
 }
 
 static size_t any_split_gives_the_same_events(bt_model *model, uint64_t seed) {
     int32_t rate_hz = toss(&seed) ? (int32_t)between(&seed, BT_MIN_RATE_HZ, BT_MAX_RATE_HZ) : 16000;
     int32_t channels = 1 + toss(&seed);
-    bt_detector_config detectors[2];
-    for (int kind = BT_ENERGY; kind <= BT_HILBERT; kind++)
+    bt_detector_config detectors[4];
+    for (int kind = BT_ENERGY; kind <= BT_CLICK; kind++)
         detectors[kind] = random_detector(&seed, kind, rate_hz);
     bt_classifier_config classifier = tone_classifier(model);
     classifier.stride_frames = (int32_t)between(&seed, 1, 51);
@@ -151,10 +163,10 @@ static size_t any_split_gives_the_same_events(bt_model *model, uint64_t seed) {
         classifier.output = BT_SCORES;
         classifier.thresholds = near_the_bias;
     }
-    classifier.gate = (int32_t)(3 * next_random(&seed)) - 1;
+    classifier.gate = (int32_t)(5 * next_random(&seed)) - 1;
     classifier.calls = random_calls(&seed);
     bt_listener_config config = {
-        rate_hz,     channels,     toss(&seed) ? BT_EVERY_CHANNEL : channels - 1, detectors, 2,
+        rate_hz,     channels,     toss(&seed) ? BT_EVERY_CHANNEL : channels - 1, detectors, 4,
         &classifier, model ? 1 : 0};
 
     size_t frames =
@@ -168,7 +180,7 @@ static size_t any_split_gives_the_same_events(bt_model *model, uint64_t seed) {
     CHECK(whole.count == split.count);
     for (size_t i = 0; i < whole.count; i++)
         CHECK(!memcmp(&whole.events[i], &split.events[i],
-                      offsetof(bt_event, high_hz) + sizeof(float)));
+                      offsetof(bt_event, peak_hz) + sizeof(float)));
     free(whole.events);
     free(split.events);
     free(samples);

@@ -3,10 +3,11 @@
 import numpy as np
 
 from bittern.events import Samples
-from bittern.native import Filterbank, decibels
+from bittern.native import MAX_RATE_HZ, Filterbank, decibels
 from bittern.setup import Setup
 
 _FRAME_SIZE, _BANDS = 2048, 96
+_OPEN_TOP_RATIO = 4  # A band with no top is taken to need two octaves.
 _CLIFF_DB = 20
 _CLIFF_BANDS = 4
 
@@ -29,10 +30,11 @@ def _highest_sound_hz(samples: Samples, rate_hz: int) -> float:
 
 def band_warning(setup: Setup, rate_hz: int, opening: Samples | None = None) -> str | None:
     """`opening` is some of the audio, where there is any."""
+    detectors = setup.settings.detectors
     needs = {
-        f"detector '{name}'": detector.band_hz
-        for name, detector in setup.settings.detectors.items()
-        if detector.band_hz
+        f"detector '{name}'": (low_hz, _OPEN_TOP_RATIO * low_hz if each.is_open_topped else high_hz)
+        for name, each in detectors.items()
+        for low_hz, high_hz in filter(None, [each.band_hz])
     } | {
         f"classifier '{name}'": (model.card.features.low_hz, model.card.features.high_hz)
         for name, model in setup.models.items()
@@ -46,7 +48,12 @@ def band_warning(setup: Setup, rate_hz: int, opening: Samples | None = None) -> 
         )
 
     if lack := lacking(rate_hz / 2):
-        return f"Audio at {rate_hz} Hz holds nothing above {rate_hz / 2:.0f} Hz, but {lack}."
+        warning = f"Audio at {rate_hz} Hz holds nothing above {rate_hz / 2:.0f} Hz, but {lack}."
+        if idle := [f"'{name}'" for name, each in detectors.items() if not each.band_at(rate_hz)]:
+            warning += f" So {' and '.join(idle)} cannot listen to it."
+        if idle and opening is not None and rate_hz <= MAX_RATE_HZ / 10:
+            warning += " If it is slowed down, give --time-expansion."
+        return warning
     # A quarter more, so that the low-pass of ordinary compression is let by.
     if (
         needs

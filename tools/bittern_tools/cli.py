@@ -12,6 +12,7 @@ from bittern import __version__
 from bittern.errors import BitternError
 from bittern_tools import console, model_commands
 from bittern_tools.field import commands as field_commands
+from bittern_tools.location.command import locate
 from bittern_tools.options import (
     PATH,
     SOMETHING_FAILED,
@@ -21,11 +22,12 @@ from bittern_tools.options import (
     csv_option,
     folder_argument,
     output_option,
+    time_expansion_option,
 )
 
 
 @click.group(
-    commands=[*field_commands.ALL, *model_commands.ALL],
+    commands=[*field_commands.ALL, *model_commands.ALL, locate],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="bittern %(version)s")
@@ -45,7 +47,10 @@ def demo(output: Path) -> None:
 @bittern.command()
 @click.argument("preset", default="birds")
 def init(preset: str) -> None:
-    """Print a commented settings file to start from. PRESET is birds, song, primates or whales."""
+    """Print a commented settings file to start from.
+
+    PRESET is birds, song, primates, whales, bats, mice or clicks.
+    """
     from bittern.config import preset_text
 
     click.echo(preset_text(preset), nl=False)
@@ -70,6 +75,7 @@ def init(preset: str) -> None:
     metavar="ZONE",
     help="The zone of times that files give without one, such as Europe/Paris or UTC+1.",
 )
+@time_expansion_option
 def replay(
     audio: tuple[str, ...],
     config: str,
@@ -77,15 +83,17 @@ def replay(
     output: Path,
     jobs: int | None,
     timezone: str | None,
+    time_expansion: int | None,
 ) -> None:
     """Run the station over audio files and folders."""
-    from bittern.config import load_settings, with_timezone
+    from bittern.config import load_settings, with_time_expansion, with_timezone
     from bittern.setup import Setup
     from bittern_tools.replay.batch import replay_files
 
     settings, folder = load_settings(config)
     if timezone:
         settings = with_timezone(settings, timezone)
+    settings = with_time_expansion(settings, time_expansion)
     began = time.perf_counter()
     setup = Setup.load(settings, folder, model)
     summary = replay_files(audio, setup, output, jobs)
@@ -110,15 +118,17 @@ def replay(
     is_flag=True,
     help="Add what other settings found in the same files, and a column that tells them apart.",
 )
-def detections(folder: Path, form: str, every_setup: bool) -> None:
+@click.option("--groups", is_flag=True, help="Print passes, trains or bouts in place of calls.")
+def detections(folder: Path, form: str, every_setup: bool, groups: bool) -> None:
     """Print the log's detections as CSV, or those of replayed files as a Raven table."""
     from bittern_tools.detections import write_detections
+    from bittern_tools.groups import write_groups
     from bittern_tools.raven import write_raven
 
     if form == "csv":
-        write_detections(folder, every_setup)
-    elif every_setup:
-        raise click.UsageError("--all goes only with CSV.")
+        (write_groups if groups else write_detections)(folder, every_setup)
+    elif every_setup or groups:
+        raise click.UsageError("--all and --groups go only with CSV.")
     else:
         write_raven(folder)
 
@@ -146,7 +156,7 @@ def actions(folder: Path, by_day: bool) -> None:
 def benchmark(data: Path | None, birdnet: Path | None, quick: bool) -> None:
     """Measure speed, memory and accuracy beside their baselines.
 
-    DATA holds birds/test and finch, as docs/performance.md describes. Without it, the live station
+    DATA holds the labelled sets that docs/performance.md describes. Without it, the live station
     is measured, through ALSA and over a simulated month.
     """
     from bittern_tools.benchmark.filming import report_filming

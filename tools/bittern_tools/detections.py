@@ -9,11 +9,11 @@ from typing import NamedTuple
 import msgspec
 
 from bittern.card import Card
-from bittern.config import parse_zone
 from bittern.events import event_id
 from bittern.outputs.log import read_log
 from bittern_tools.console import cell, write_csv
-from bittern_tools.times import StreamClock
+from bittern_tools.groups import Membership
+from bittern_tools.logged import CLIP_OF_ROW, logged_streams
 
 
 class Row(NamedTuple):
@@ -36,27 +36,18 @@ class Row(NamedTuple):
     scientific_name: str
     clock: str
     event: str
+    duration_s: str
+    start_hz: int | str
+    end_hz: int | str
+    peak_hz: int | str
+    group: str
+    interval_s: str
     settings: str
 
 
-_STREAMS = """
-    SELECT streams.id, key, file, sample_rate_hz, setup, station, timezone
-    FROM streams JOIN runs ON run = runs.id JOIN setups ON setup = fingerprint
-    WHERE ? OR NOT superseded ORDER BY file, streams.id
-"""
-# A detection's clip is the one that holds the most of it from its start on, or else the first
-# that holds any of it.
-_DETECTIONS = """
-    SELECT start_sample, end_sample, channel, low_hz, high_hz, source, label, score, coalesce(
-        (SELECT path FROM clips WHERE stream = :stream AND NOT deleted AND medium = 'audio'
-            AND start_sample <= d.start_sample
-            AND end_sample BETWEEN d.start_sample + 1 AND d.start_sample + :longest
-            ORDER BY end_sample DESC LIMIT 1),
-        (SELECT path FROM clips WHERE stream = :stream AND NOT deleted AND medium = 'audio'
-            AND start_sample < d.end_sample
-            AND end_sample BETWEEN d.start_sample + 1 AND d.end_sample + :longest
-            ORDER BY end_sample LIMIT 1),
-        '')
+_DETECTIONS = f"""
+    SELECT start_sample, end_sample, channel, low_hz, high_hz, source, label, score, {CLIP_OF_ROW},
+        start_hz, end_hz, peak_hz
     FROM detections AS d WHERE stream = :stream ORDER BY start_sample, source, label, channel
 """
 
@@ -73,23 +64,20 @@ def read_detections(log: sqlite3.Connection, every_setup: bool = False) -> Itera
             for label in msgspec.json.decode(card, type=Card).labels
         }
 
-    for stream, key, file, rate_hz, setup, station, timezone in log.execute(
-        _STREAMS, [every_setup]
-    ):
-        clock = StreamClock(log, stream, parse_zone(timezone) if timezone else None)
-        (longest,) = log.execute(
-            "SELECT max(end_sample - start_sample) FROM clips WHERE stream = ?", [stream]
-        ).fetchone()
-        file_cell, station_cell, label_names = cell(file), cell(station), names(setup)
-        found = log.execute(_DETECTIONS, {"stream": stream, "longest": longest})
-        for start, end, channel, low_hz, high_hz, source, label, score, clip in found:
-            utc, local, quality = clock(start)
+    for stream in logged_streams(log, every_setup):
+        file_cell, station_cell = cell(stream.file), cell(stream.station)
+        label_names, membership = names(stream.setup), Membership(log, stream)
+        found = log.execute(_DETECTIONS, stream.where)
+        for start, end, channel, low_hz, high_hz, source, label, score, clip, *shape_hz in found:
+            start_hz, end_hz, peak_hz = (round(hertz) or "" for hertz in shape_hz)
+            group, interval_s = membership(source, channel, start)
+            utc, local, quality = stream.clock(start)
             common, scientific = label_names.get((source, label), ("", ""))
             yield Row(
                 utc,
                 file_cell,
-                f"{start / rate_hz:.6f}",
-                f"{end / rate_hz:.6f}",
+                stream.seconds(start),
+                stream.seconds(end),
                 channel,
                 round(low_hz),
                 round(high_hz),
@@ -102,8 +90,14 @@ def read_detections(log: sqlite3.Connection, every_setup: bool = False) -> Itera
                 common,
                 scientific,
                 quality,
-                event_id(key, (source, channel, label), start),
-                setup,
+                event_id(stream.key, (source, channel, label), start),
+                stream.seconds(end - start),
+                start_hz,
+                end_hz,
+                peak_hz,
+                group,
+                interval_s,
+                stream.setup,
             )
 
 

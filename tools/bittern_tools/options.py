@@ -30,6 +30,12 @@ output_option = click.option(
     metavar="DIR",
     help="The folder for the log and the clips.",
 )
+time_expansion_option = click.option(
+    "--time-expansion",
+    type=click.IntRange(1, 500),
+    metavar="N",
+    help="How many times slowed the files are that do not say, such as 10.",
+)
 
 
 def parsed_by(name: str) -> Callable[[click.Context, click.Parameter, str | None], Any]:

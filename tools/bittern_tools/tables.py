@@ -45,6 +45,11 @@ class TableRow(Struct, frozen=True):
             raise self.mistake(f"'{self[column]}' in '{column}' is not a number of 0 or more.")
         return float(text)
 
+    def signed_number(self, column: str) -> float:
+        if not (text := self[column]).startswith(("-", "\N{MINUS SIGN}")):
+            return self.number(column)
+        return -TableRow(self.path, self.line, {column: text[1:]}).number(column)
+
     def span_s(self, start: str, end: str) -> tuple[float, float]:
         if self.number(end) < self.number(start):
             raise self.mistake("this call ends before it starts.")

@@ -13,9 +13,9 @@ from bittern.sources.file import AudioFile
 MOST_SAMPLES_IN_A_FILE = 2**28
 
 
-def read_channels(path: str) -> tuple[NDArray[np.float32], int]:
+def read_channels(path: str, time_expansion: int = 1) -> tuple[NDArray[np.float32], int]:
     """Its samples, shaped (channels, frames), and its rate."""
-    with AudioFile(path) as file:
+    with AudioFile(path, time_expansion=time_expansion) as file:
         if file.frames * file.format.channels > MOST_SAMPLES_IN_A_FILE:
             raise AudioError(f"it is over the limit of {MOST_SAMPLES_IN_A_FILE:,} samples a file")
         channels, filled = np.zeros((file.format.channels, file.frames), np.float32), 0
@@ -36,8 +36,8 @@ def read_channels(path: str) -> tuple[NDArray[np.float32], int]:
 def read_excerpt(path: str, start_s: float, end_s: float) -> tuple[NDArray[np.float32], int]:
     """Of its loudest channel."""
     try:
-        with soundfile.SoundFile(os.fsencode(path)) as file:
-            rate_hz = file.samplerate
+        with AudioFile(path) as described, soundfile.SoundFile(os.fsencode(path)) as file:
+            rate_hz = described.format.rate_hz
             file.seek(round(start_s * rate_hz))
             frames = file.read(
                 max(1, round((end_s - start_s) * rate_hz)), "float32", fill_value=0, always_2d=True

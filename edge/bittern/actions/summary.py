@@ -31,9 +31,10 @@ _UNKNOWN_FREE = 127
 def numbered_labels(setup: Setup) -> list[tuple[str, str]]:
     """Each source and label. A summary gives a place in this list, from 1."""
     detectors = [(name, "") for name in setup.settings.detectors]
-    return detectors + [
+    labels = [
         (name, label.label) for name, model in setup.models.items() for label in model.card.labels
     ]
+    return detectors + labels + [(name, "") for name in setup.settings.groups]
 
 
 def encode(

@@ -12,16 +12,23 @@ from bittern.config.actions import (
 )
 from bittern.config.field import AudioInput, Battery, Clock, Power, Storage, Window
 from bittern.config.links import Camera, Link, LorawanLink, MqttLink, SerialLink, WebhookLink
-from bittern.config.reader import load_settings, parse_settings, preset_text, with_timezone
+from bittern.config.reader import (
+    load_settings,
+    parse_settings,
+    preset_text,
+    with_time_expansion,
+    with_timezone,
+)
 from bittern.config.rules import Condition, Rule, Selector, Witness
-from bittern.config.schema import (
-    SCHEDULE,
+from bittern.config.schema import SCHEDULE, Settings, Station
+from bittern.config.sources import (
     Classifier,
+    ClickDetector,
     Detector,
     EnergyDetector,
+    Group,
     HilbertDetector,
-    Settings,
-    Station,
+    RegionDetector,
 )
 from bittern.config.values import TimeOfDay, parse_zone
 
@@ -33,18 +40,21 @@ __all__ = [
     "Battery",
     "Camera",
     "Classifier",
+    "ClickDetector",
     "Clock",
     "CommandAction",
     "Condition",
     "Detector",
     "EnergyDetector",
     "GpioAction",
+    "Group",
     "HilbertDetector",
     "Link",
     "LorawanLink",
     "MqttLink",
     "PhotoAction",
     "Power",
+    "RegionDetector",
     "Rule",
     "Selector",
     "SendAction",
@@ -62,5 +72,6 @@ __all__ = [
     "parse_settings",
     "parse_zone",
     "preset_text",
+    "with_time_expansion",
     "with_timezone",
 ]

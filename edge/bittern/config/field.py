@@ -33,6 +33,7 @@ class AudioInput(Section, frozen=True, kw_only=True):
     bits: Literal[16, 24, 32] | None = None
     gain_percent: Annotated[float, Number(0, 100, {"": 1, "%": 1})] | None = None
     analyse_channel: Channel | None = None
+    time_expansion: Annotated[int, Number(1, 500, whole=True)] = 1
 
 
 #: Windows that can be written as one word.
@@ -84,6 +85,7 @@ class Clock(Section, frozen=True, kw_only=True):
 class Storage(Section, frozen=True, kw_only=True):
     reserve_bytes: Size | None = field(default=None, name="reserve")
     daily_budget_bytes: Size | None = field(default=None, name="daily_budget")
+    folders: Literal["day", "night"] = "day"
     when_full: Literal["stop", "delete_oldest", "delete_lowest_score"] = "stop"
 
 

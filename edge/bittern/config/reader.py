@@ -96,6 +96,11 @@ def with_timezone(settings: Settings, timezone: str) -> Settings:
         raise BitternError(f"'{timezone}' {error}") from None
 
 
+def with_time_expansion(settings: Settings, factor: int | None) -> Settings:
+    audio = replace(settings.audio, time_expansion=factor or settings.audio.time_expansion)
+    return replace(settings, audio=audio)
+
+
 def _explain(error: yaml.MarkedYAMLError) -> str:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     if "'\\t'" in str(error.problem):

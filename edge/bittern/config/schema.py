@@ -1,8 +1,8 @@
-"""The settings as a whole, and those that decide what is found. docs/settings.md explains them."""
+"""The settings as a whole. docs/settings.md explains them."""
 
 from collections.abc import Iterator
 from datetime import tzinfo
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 from msgspec import field, json
 
@@ -10,14 +10,10 @@ from bittern.config.actions import AudioAction, GpioAction, SendAction, VideoAct
 from bittern.config.field import AudioInput, Clock, Power, Storage, Window
 from bittern.config.links import Camera, Link
 from bittern.config.rules import Condition, Rule, Selector, Witness
-from bittern.config.section import Decibels, Frequency, Problem, Section, Share, Switch, Wait
+from bittern.config.section import Problem, Section
+from bittern.config.sources import Classifier, Detector, Group
 from bittern.config.values import (
-    DECIBELS,
-    HERTZ,
-    SECONDS,
-    SHARE,
     Number,
-    band_top,
     parse_zone,
     zone_name,
 )
@@ -50,73 +46,13 @@ class Station(Section, frozen=True, kw_only=True):
             yield (), "give both 'latitude' and 'longitude', or neither."
 
 
-class _Source(Section, frozen=True, kw_only=True):
-    min_duration_s: Wait = field(default=0, name="min_duration")
-    max_duration_s: Annotated[float, Number(0.001, 1e9, SECONDS)] = field(
-        default=60, name="max_duration"
-    )
-    merge_gap_s: Wait = field(default=0, name="merge_gap")
-
-    def problems(self) -> Iterator[Problem]:
-        if self.max_duration_s < self.min_duration_s:
-            yield ("max_duration",), "'max_duration' is shorter than 'min_duration'."
-
-
-class _Detector(_Source, frozen=True, kw_only=True, tag_field="type"):
-    band_hz: tuple[Frequency, Annotated[float, band_top]] | None = None
-    threshold_db: Decibels = 12
-    hysteresis_db: Decibels = 3
-    drop_db: Annotated[float, Number(1, 200, DECIBELS)] | None = None
-    smoothing_s: Annotated[float, Number(0, 1, SECONDS)] | None = field(
-        default=None, name="smoothing"
-    )
-    min_duration_s: Wait = field(default=0.01, name="min_duration")
-    merge_gap_s: Wait = field(default=0.03, name="merge_gap")
-    floor_percentile: Annotated[float, Number(1, 99, {"": 1, "%": 1})] = 20
-    floor_rise_db_per_s: Annotated[float, Number(0.001, 100)] = 1
-
-    def problems(self) -> Iterator[Problem]:
-        yield from super().problems()
-        if self.band_hz and self.band_hz[0] >= self.band_hz[1]:
-            yield ("band_hz",), "'band_hz' must go from a low frequency to a higher one."
-        if self.hysteresis_db >= self.threshold_db:
-            yield (
-                ("threshold_db",),
-                f"'threshold_db' must be above 'hysteresis_db' ({self.hysteresis_db:g}), "
-                "or a call would never end.",
-            )
-
-
-class EnergyDetector(_Detector, frozen=True, kw_only=True, tag="energy"):
-    threshold_db: Decibels = 9
-    hysteresis_db: Decibels = 1
-    resolution_hz: Annotated[float, Number(1, 1e6, HERTZ)] | None = None
-    broadband_rejection: Share = 0
-
-
-class HilbertDetector(_Detector, frozen=True, kw_only=True, tag="hilbert"):
-    hysteresis_db: Decibels = 2
-
-
-Detector: TypeAlias = EnergyDetector | HilbertDetector
-
-
-class Classifier(_Source, frozen=True, kw_only=True):
-    model: str
-    threshold: Share | None = None
-    overlap: Annotated[float, Number(0, 0.95, SHARE)] | None = None
-    gate: str | None = None
-    gate_audit: Share = 0.02
-    range_filter: Switch = False
-    range_threshold: Share = 0.03
-
-
 class Settings(Section, frozen=True, kw_only=True):
     version: Annotated[int, Number(1, 1e6, whole=True)] = SETTINGS_VERSION
     station: Station = Station()
     audio: AudioInput = AudioInput()
     schedule: tuple[Window, ...] = ()
     detectors: dict[str, Detector] = field(default_factory=dict)
+    groups: dict[str, Group] = field(default_factory=dict)
     classifiers: dict[str, Classifier] = field(default_factory=dict)
     triggers: tuple[Rule, ...] = ()
     camera: Camera = Camera()
@@ -143,7 +79,9 @@ class Settings(Section, frozen=True, kw_only=True):
         }
 
     def sources(self, selector: Selector) -> list[str]:
-        """The detectors and classifiers whose sounds it could choose."""
+        """The detectors and classifiers whose sounds it could choose, or the group it names."""
+        if selector.source in self.groups:
+            return [selector.source]
         names = [*(() if selector.labels else self.detectors), *self.classifiers]
         return [name for name in names if selector.source in (None, name)]
 
@@ -157,9 +95,15 @@ class Settings(Section, frozen=True, kw_only=True):
                 yield keys, "the sun's times need the station's latitude and longitude."
         if self.power.halt and not (self.schedule or self.power.battery):
             yield ("power", "halt"), "'halt' needs a schedule or a battery, to know when to."
-        for section in ("detectors", "classifiers"):
+        for section in ("detectors", "groups", "classifiers"):
             if SCHEDULE in getattr(self, section):
                 yield (section, SCHEDULE), f"'{SCHEDULE}' is reserved; choose another name."
+        for name, group in self.groups.items():
+            if name in self.detectors | self.classifiers:
+                yield ("groups", name), f"'{name}' already names a detector or a classifier."
+            if group.of not in self.detectors:
+                advice = suggest(group.of, self.detectors)
+                yield ("groups", name, "of"), f"there is no detector '{group.of}'; {advice}"
         for name, classifier in self.classifiers.items():
             if name in self.detectors:
                 yield ("classifiers", name), f"'{name}' names both a detector and a classifier."
@@ -205,12 +149,15 @@ class Settings(Section, frozen=True, kw_only=True):
         return {a.active for a in actions if isinstance(a, GpioAction) and a.pin == pin}
 
     def _selector_problems(self, when: Selector) -> Iterator[tuple[str, str]]:
-        sources = [*self.detectors, *self.classifiers]
+        sources = [*self.detectors, *self.groups, *self.classifiers]
         if when.source is not None and when.source not in sources:
             advice = suggest(when.source, sources)
             yield "source", f"there is no detector or classifier '{when.source}'; {advice}"
-        if when.source in self.detectors and when.labels:
-            yield "label", f"'{when.source}' is a detector, and only classifiers give labels."
+        if when.source in self.detectors | self.groups and when.labels:
+            yield (
+                "label",
+                f"'{when.source}' comes from a detector, and only classifiers give labels.",
+            )
         if when.min_score is None:
             return
         if when.min_score > 1 and (when.source in self.classifiers or when.labels):

@@ -31,6 +31,8 @@ DECIBELS = {"": 1, "db": 1}
 BYTES = {"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12}
 SHARE = {"": 1, "%": 0.01}
 
+BAND_TOP_HZ = 1e6  # stands for as high as the audio goes
+
 
 @dataclass(frozen=True, eq=False)
 class Number:
@@ -73,6 +75,8 @@ sample_rate = Number(1000, 500_000, HERTZ, whole=True)
 
 
 def band_top(text: str) -> float:
+    if text.casefold() == "top":
+        return BAND_TOP_HZ
     hertz = Number(0, 1e6, HERTZ)(text)
     if hertz <= 20 and not text.casefold().endswith("hz"):
         raise ValueError(f"could be in hertz or kilohertz; write {text}Hz or {text}kHz.")

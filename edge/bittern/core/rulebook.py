@@ -14,9 +14,20 @@ from msgspec.structs import replace
 
 from bittern.config import Rule, Selector, Settings, Signal
 from bittern.core.almanac import Almanac
+from bittern.core.groups import Grouper
 from bittern.core.ranges import RangeFilter
 from bittern.core.rules import Matcher, RuleClock, RuleJudge, Testimony
-from bittern.events import Detection, Onset, Progress, Sound, StageKey, Trigger, Voice, event_id
+from bittern.events import (
+    Detection,
+    Grouped,
+    Onset,
+    Progress,
+    Sound,
+    StageKey,
+    Trigger,
+    Voice,
+    event_id,
+)
 from bittern.setup import Setup
 
 # A selector's sources, with how late the sounds of each can be.
@@ -31,6 +42,9 @@ class Ruling(NamedTuple):
     stage: StageKey
     sound: Sound
     trigger: Trigger | None
+
+
+Heard: TypeAlias = Sound | Grouped | Ruling
 
 
 class _Stage(Matcher):
@@ -75,9 +89,11 @@ class Rulebook:
         clock: RuleClock,
         stages: Iterable[StageKey] | None = None,
     ) -> None:
-        """`lags` has every source. `stages` are those to run, if not all of them."""
+        """`lags` has every detector and classifier. `stages` are those to run, if not all."""
         self._almanac, self._stream_key, settings = almanac, stream_key, setup.settings
         self._ranges = RangeFilter(setup, almanac)
+        self._grouper = Grouper(settings, lags, almanac.rate_hz)
+        lags = {**lags, **self._grouper.lags}
         self._stages: dict[str, list[_Stage]] = {source: [] for source in lags}
         self._testimonies: dict[str, list[tuple[_Stage, Testimony]]] = {name: [] for name in lags}
         self._waiting: list[_Held] = []
@@ -99,14 +115,22 @@ class Rulebook:
                 for source in testimony.sources:
                     self._testimonies[source].append((stage, testimony))
 
-    def hear(self, sounds: Iterable[Sound], now: int) -> list[Sound | Ruling]:
+    def hear(self, sounds: Iterable[Sound], now: int) -> list[Heard]:
         """The sounds, with every ruling that is due by `now` in its place among them."""
-        heard: list[Sound | Ruling] = []
-        waiting = self._waiting
-        for sound in self._ranges.keep(sounds) if self._ranges else sounds:
+        kept = self._ranges.keep(sounds) if self._ranges else sounds
+        return self._judge(self._grouper.add_to(kept, now) if self._grouper else kept, now)
+
+    def _judge(self, sounds: Iterable[Sound | Grouped], now: int) -> list[Heard]:
+        heard: list[Heard] = []
+        waiting, groups = self._waiting, self._grouper.lags
+        for sound in sounds:
             while waiting and waiting[0].due < sound.known_at:
                 self._release(waiting[0].due, heard)
-            heard.append(sound)
+            if isinstance(sound, Grouped):
+                heard.append(sound)
+                continue
+            if sound.source not in groups:  # To all but the rules, a group is its calls.
+                heard.append(sound)
             for stage in self._stages[sound.source]:
                 if not stage.matches(sound):
                     continue
@@ -123,9 +147,9 @@ class Rulebook:
             self._release(waiting[0].due, heard)
         return heard
 
-    def interrupt(self, sounds: Iterable[Sound], now: int) -> list[Sound | Ruling]:
+    def interrupt(self, sounds: Iterable[Sound], now: int) -> list[Heard]:
         """The audio stops with these sounds, so there is nothing more to wait for."""
-        heard = self.hear(sounds, now)
+        heard = self.hear(sounds, now) + self._judge(self._grouper.close(now), now)
         while self._waiting:
             self._release(now, heard)
         return heard
@@ -134,7 +158,7 @@ class Rulebook:
         due = sound.known_at + (stage.veto_delay if awaits == "unless" else stage.delay)
         heapq.heappush(self._waiting, _Held(due, next(self._arrivals), stage, sound, awaits))
 
-    def _release(self, now: int, heard: list[Sound | Ruling]) -> None:
+    def _release(self, now: int, heard: list[Heard]) -> None:
         _, arrival, stage, sound, awaits = heapq.heappop(self._waiting)
         if awaits == "unless":
             assert stage.against
@@ -147,7 +171,7 @@ class Rulebook:
         elif not (sound.source in stage.sources and stage.matches(sound)):
             heard.append(Ruling(now, stage.key, replace(sound, known_at=now), None))
 
-    def _rule_on(self, stage: _Stage, sound: Sound, heard: list[Sound | Ruling]) -> None:
+    def _rule_on(self, stage: _Stage, sound: Sound, heard: list[Heard]) -> None:
         voice, trigger = sound.voice, None
         if isinstance(sound, Detection):
             if voice not in stage.taken:
@@ -193,7 +217,7 @@ def reflex_stages(settings: Settings) -> list[StageKey]:
         for number, rule in enumerate(settings.triggers, start=1)
         if any(isinstance(action, Signal) for action in rule.actions(confirmed=False).values())
         and all(
-            source in settings.detectors
+            source not in settings.classifiers
             for selector in filter(None, [rule.when, rule.when.unless])
             for source in settings.sources(selector)
         )

@@ -9,7 +9,7 @@ from bittern.core.battery import LOW_BATTERY
 from bittern.core.clips import ClipCutter
 from bittern.core.effort import Ledger
 from bittern.core.ring import Ring
-from bittern.core.rulebook import Rulebook, Ruling, reflex_stages
+from bittern.core.rulebook import Heard, Rulebook, Ruling, reflex_stages
 from bittern.core.rules import RuleClock
 from bittern.core.schedule import Timetable
 from bittern.events import (
@@ -38,6 +38,7 @@ from bittern.events import (
 )
 from bittern.setup import Setup
 
+OUT_OF_BAND = "out_of_band"
 _CAMERA_START_S = 10
 
 
@@ -98,7 +99,9 @@ class Station:
         self._reach = max((cutter.reach for cutter in self._cutters.values()), default=0)
         self._tick_length = self._next_tick = audio.rate_hz
         self._stretch_start = 0
-        self._deafness: str | None = None
+        # With no source able to listen, finding nothing must not pass for there being nothing.
+        self._out_of_band = OUT_OF_BAND if settings.detectors and not self._ears.lags else None
+        self._deafness = self._out_of_band
 
     @property
     def hindsight_s(self) -> float:
@@ -120,7 +123,7 @@ class Station:
                 self._report_totals(events)
             case Deafness(since, dead):
                 # What a dead microphone delivers is still analysed, in case the verdict is wrong.
-                self._deafness = "dead_microphone" if dead else None
+                self._deafness = "dead_microphone" if dead else self._out_of_band
                 if self._ring.end > self._stretch_start:
                     self._ledger.mark(since, self._deafness, events)
             case Shedding(on):
@@ -190,7 +193,7 @@ class Station:
         for cutter in self._keeping_all:
             cutter.observe(stretch, "" if kind is Onset else None)
 
-    def _act_on(self, heard: Sound | Ruling, events: list[Event]) -> None:
+    def _act_on(self, heard: Heard, events: list[Event]) -> None:
         if not isinstance(heard, Ruling):
             events.append(heard)
             return

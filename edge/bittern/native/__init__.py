@@ -13,6 +13,7 @@ from bittern.native.spectrograms import Plane, SpectrogramPlan, Spectrograms
 from bittern.native.stages import (
     Envelope,
     Filterbank,
+    Teager,
     decibels,
     mel_filterbank,
     resample,
@@ -33,6 +34,7 @@ __all__ = [
     "Plane",
     "SpectrogramPlan",
     "Spectrograms",
+    "Teager",
     "decibels",
     "instruction_set",
     "mel_filterbank",

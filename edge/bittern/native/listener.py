@@ -10,7 +10,14 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from bittern.card import Features, Output
-from bittern.config import Classifier, Detector, EnergyDetector
+from bittern.config import (
+    Classifier,
+    ClickDetector,
+    Detector,
+    EnergyDetector,
+    HilbertDetector,
+    RegionDetector,
+)
 from bittern.events import AudioFormat, Detection, Onset, Progress, Samples, Sound, Tally
 from bittern.native.boundary import check, create, ffi, lib
 from bittern.native.runtime import OUTPUT_KINDS, Graph
@@ -23,7 +30,7 @@ _SAMPLE_FORMATS: dict[np.dtype[Any], int] = {
 }
 _SOUNDS = {lib.BT_ONSET: Onset, lib.BT_PROGRESS: Progress, lib.BT_END: Detection}
 # bt_event. Unpacking it whole is several times faster than reading its fields through CFFI.
-_EVENT = struct.Struct("3q4i3f0q")
+_EVENT = struct.Struct("3q4i6f0q")
 assert _EVENT.size == ffi.sizeof("bt_event")
 
 
@@ -36,6 +43,7 @@ class DetectorPlan(Struct, frozen=True):
     high_hz: float
     resolution_hz: float
     smoothing_s: float
+    echo_decay_db_per_s: float
     report_rises: bool
 
 
@@ -53,7 +61,9 @@ class ClassifierPlan(Struct, frozen=True):
     report_rises: bool
 
 
-def _call_config(settings: Detector | Classifier, report_rises: bool) -> dict[str, Any]:
+def _call_config(
+    settings: EnergyDetector | HilbertDetector | RegionDetector | Classifier, report_rises: bool
+) -> dict[str, Any]:
     return {
         "min_duration_s": settings.min_duration_s,
         "max_duration_s": settings.max_duration_s,
@@ -65,21 +75,26 @@ def _call_config(settings: Detector | Classifier, report_rises: bool) -> dict[st
 def _detector_config(plan: DetectorPlan) -> dict[str, Any]:
     settings = plan.settings
     config = {
-        "kind": lib.BT_HILBERT,
+        "kind": getattr(lib, f"BT_{settings.__struct_config__.tag}".upper()),
         "low_hz": plan.low_hz,
         "high_hz": plan.high_hz,
         "resolution_hz": plan.resolution_hz,
         "smoothing_s": plan.smoothing_s,
+        "echo_decay_db_per_s": plan.echo_decay_db_per_s,
         "floor_percentile": settings.floor_percentile,
         "floor_rise_db_per_s": settings.floor_rise_db_per_s,
         "threshold_db": settings.threshold_db,
-        "hysteresis_db": settings.hysteresis_db,
         "drop_db": settings.drop_db or np.inf,
-        "calls": _call_config(settings, plan.report_rises),
     }
-    if isinstance(settings, EnergyDetector):
-        config |= {"kind": lib.BT_ENERGY, "broadband_rejection": settings.broadband_rejection}
-    return config
+    if isinstance(settings, ClickDetector):
+        calls = {"merge_gap_s": settings.merge_gap_s, "max_duration_s": settings.max_duration_s}
+        return config | {"calls": calls}
+    if isinstance(settings, EnergyDetector | RegionDetector):
+        config["broadband_rejection"] = settings.broadband_rejection
+    if isinstance(settings, RegionDetector):
+        config["min_mass_db"] = settings.min_mass_db
+    calls = _call_config(settings, plan.report_rises)
+    return config | {"hysteresis_db": settings.hysteresis_db, "calls": calls}
 
 
 def _classifier_config(plan: ClassifierPlan) -> dict[str, Any]:
@@ -167,10 +182,8 @@ class Listener:
         packed = ffi.buffer(self._events.events, self._events.count * _EVENT.size)
         names, labels = self._names, self._labels
         sounds = [
-            _SOUNDS[kind](at, start, end, names[i], channel + 1, labels[i][label], score, low, high)
-            for at, start, end, kind, i, channel, label, score, low, high in _EVENT.iter_unpack(
-                packed
-            )
+            _SOUNDS[kind](at, start, end, names[i], channel + 1, labels[i][label], *measures)
+            for at, start, end, kind, i, channel, label, *measures in _EVENT.iter_unpack(packed)
         ]
         sounds.sort(key=attrgetter("known_at"))
         return sounds

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from bittern.card import Features
 from bittern.native.boundary import Floats, as_floats, check, create, ffi, lib, pointer
@@ -72,6 +72,26 @@ class Envelope:
         power = np.empty(frames * stride // self._hop, np.float32)
         lib.bt_envelope_run(self._handle, pointer(audio), frames, pointer(power))
         return power
+
+
+class Teager:
+    """The band's greatest Teager-Kaiser energy in each hop and at each lag, from `margin` in."""
+
+    def __init__(self, rate_hz: int, low_hz: float, high_hz: float) -> None:
+        self._handle = create("teager", ffi.new("bt_teager_config *", (rate_hz, low_hz, high_hz)))
+        layout = lib.bt_teager_layout_of(self._handle)
+        self.hop, self.margin, self._stride = layout.hop, layout.margin, layout.stride
+        self.lags = [layout.first_lag << place for place in range(layout.lags)]
+
+    def __call__(self, samples: ArrayLike) -> tuple[Floats, NDArray[np.int32]]:
+        """The energies, and their places in their hops."""
+        audio = as_floats(samples, 1)
+        frames = max(0, (len(audio) - 2 * self.margin) // self._stride)
+        peaks = np.empty((frames * self._stride // self.hop, len(self.lags)), np.float32)
+        offsets = np.empty(peaks.shape, np.int32)
+        places = ffi.from_buffer("int32_t[]", offsets)
+        lib.bt_teager_run(self._handle, pointer(audio), frames, pointer(peaks), places)
+        return peaks, offsets
 
 
 def resample(samples: ArrayLike, from_hz: int, to_hz: int) -> Floats:

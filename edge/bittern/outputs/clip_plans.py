@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from pathlib import Path, PurePosixPath
 
 from msgspec import Struct
@@ -28,6 +28,7 @@ from bittern.outputs.log import Stream
 from bittern.setup import Setup
 
 CLIP_NAME = re.compile(r".+_[0-9a-f]{10}\.(wav|flac)")
+_HALF_A_DAY = timedelta(hours=12)
 
 
 class ClipPlan(Struct, frozen=True):
@@ -118,7 +119,7 @@ class ClipPlanner:
         identity = f"{stream.key} {self._setup.fingerprint} {clip.track} {clip.start}"
         tag = hashlib.sha256(identity.encode()).hexdigest()[:10]
         if time:
-            day, when = f"{time:%Y-%m-%d}", f"{time:%Y%m%d_%H%M%S}"
+            day, when = f"{self._date(time)}", f"{time:%Y%m%d_%H%M%S}"
         else:
             offset_s = clip.start // stream.audio.rate_hz
             day, when = "undated", f"{safe_name(Path(stream.file).stem)}_{offset_s:05d}s"
@@ -126,14 +127,28 @@ class ClipPlanner:
         parts = [safe_name(self._setup.settings.station.name), when, what, clip.event, tag]
         return str(PurePosixPath(CLIPS_FOLDER, day, "_".join(filter(None, parts)) + suffix))
 
+    def _date(self, time: datetime) -> date:
+        """A night runs from noon to noon, and is named for its evening."""
+        settings = self._setup.settings
+        if settings.storage.folders == "day":
+            return time.date()
+        # A recorder that keeps UTC in Australia would have its noon in the middle of the night.
+        if time.tzinfo and self._position:
+            ahead = timedelta(hours=self._position[1] / 15) - (time.utcoffset() or timedelta())
+            time += (ahead + _HALF_A_DAY) % (2 * _HALF_A_DAY) - _HALF_A_DAY
+        return (time - _HALF_A_DAY).date()
+
     def _describe(self, clip: ClipStart, time: datetime | None) -> dict[str, str]:
         rate_hz = self._audio.rate_hz
         untrusted = self._stream.boot and self._anchor and not self._anchor.trusted
         return {
             "Timestamp": time.isoformat(timespec="milliseconds") if time else "",
             "Make": "Bittern",
+            "Model": "Live station" if self._stream.boot else "Replay",
+            "Serial": self._setup.settings.station.name,
             "Firmware Version": __version__,
             "Samplerate": str(rate_hz),
+            "TE": "1",
             "Loc Position": " ".join(f"{degrees:.6f}" for degrees in self._position or ()),
             "Original Filename": Path(self._stream.file).name,
             "Species Auto ID": guano_list([clip.cause.label]),

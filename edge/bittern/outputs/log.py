@@ -33,6 +33,7 @@ class Stream(msgspec.Struct, frozen=True):
     file: str
     audio: AudioFormat
     boot: str | None = None
+    time_expansion: int = 1
 
 
 def connect(folder: Path, mode: str, timeout_s: float = 60) -> sqlite3.Connection:
@@ -129,9 +130,10 @@ class Run:
     def add_stream(self, stream: Stream, damage: str | None = None) -> int:
         """A file's stream stays hidden until it is made current."""
         names = (self._id, stream.key, stream.lineage, stream.file, stream.boot)
+        audio = (stream.audio.rate_hz, stream.audio.channels, stream.time_expansion)
         stream_id = self._database.execute(
-            "INSERT INTO streams VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
-            (*names, stream.audio.rate_hz, stream.audio.channels, damage, stream.boot is None),
+            "INSERT INTO streams VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
+            (*names, *audio, damage, stream.boot is None),
         ).lastrowid
         assert stream_id is not None
         return stream_id

@@ -42,6 +42,7 @@ CREATE TABLE streams (
     boot TEXT,  -- null for a file
     sample_rate_hz INTEGER NOT NULL,
     channels INTEGER NOT NULL,
+    time_expansion INTEGER NOT NULL,  -- the true rate, above, is this many times the file's
     damage TEXT,
     ended_by TEXT,  -- a live run that stopped in good order: end, halt or low_battery
     superseded INTEGER NOT NULL  -- 1 unless this is the last that a run heard of the file
@@ -88,12 +89,29 @@ CREATE TABLE detections (
     score REAL NOT NULL,
     low_hz REAL NOT NULL,
     high_hz REAL NOT NULL,
+    start_hz REAL NOT NULL,  -- these three are 0 unless a region detector measured them
+    end_hz REAL NOT NULL,
+    peak_hz REAL NOT NULL,
     PRIMARY KEY (stream, start_sample, source, label, channel)
+) WITHOUT ROWID;
+
+-- Passes, trains and bouts. One holds the calls of its detector and channel that start within it.
+CREATE TABLE groups (
+    stream INTEGER NOT NULL REFERENCES streams,
+    source TEXT NOT NULL,
+    channel INTEGER NOT NULL,
+    start_sample INTEGER NOT NULL,
+    end_sample INTEGER NOT NULL,
+    calls INTEGER NOT NULL,
+    score REAL NOT NULL,
+    low_hz REAL NOT NULL,
+    high_hz REAL NOT NULL,
+    PRIMARY KEY (stream, source, channel, start_sample)
 ) WITHOUT ROWID;
 
 CREATE TABLE triggers (
     stream INTEGER NOT NULL REFERENCES streams,
-    start_sample INTEGER NOT NULL,  -- with the next three, the detection that fired it
+    start_sample INTEGER NOT NULL,  -- with the next three, the detection or group that fired it
     source TEXT NOT NULL,
     label TEXT NOT NULL,
     channel INTEGER NOT NULL,

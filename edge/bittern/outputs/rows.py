@@ -11,6 +11,7 @@ from bittern.events import (
     ClockAnchor,
     Detection,
     Effort,
+    Grouped,
     Notice,
     Onset,
     Progress,
@@ -22,6 +23,7 @@ Logged: TypeAlias = (
     Onset
     | Progress
     | Detection
+    | Grouped
     | Trigger
     | Acted
     | ClipSaved
@@ -53,12 +55,20 @@ _DETECTIONS = _table(
     start_sample="start",
     end_sample="end",
     **_alike("source", "label", "channel", "score", "low_hz", "high_hz"),
+    **_alike("start_hz", "end_hz", "peak_hz"),
 )
 
 TABLES: dict[type, Table] = {
     Onset: _DETECTIONS,
     Progress: _DETECTIONS,
     Detection: _DETECTIONS,
+    Grouped: _table(
+        "groups",
+        calls="calls",
+        start_sample="sound.start",
+        end_sample="sound.end",
+        **_alike("source", "channel", "score", "low_hz", "high_hz", prefix="sound."),
+    ),
     Trigger: _table(
         "triggers",
         **_alike("rule", "confirmed", "event", "time"),

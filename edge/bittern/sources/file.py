@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import tzinfo
 from io import BufferedReader
@@ -25,6 +25,7 @@ _BLOCK_SAMPLES = 1 << 17
 # Audio between two runs of NaN that is shorter than this cannot be analysed, and joins the gap.
 _SHORTEST_STRETCH_S = 0.01
 _LEAST_LOSS_S = 0.1
+_FASTEST_SLOWED_HZ = 100_000
 _UNKNOWN_FRAMES = 2**63 - 1
 _CUT_SHORT = "is shorter than its header says; the audio that it has was used"
 # libsndfile reads the audio that a truncated file has, and mentions it only in its notes.
@@ -63,7 +64,8 @@ class AudioFile:
     """Iterate once, inside `with`. Afterwards, `damage` says if audio in it could not be read, and
     `oddity` what else a user should know."""
 
-    def __init__(self, path: str, zone: tzinfo | None = None) -> None:
+    def __init__(self, path: str, zone: tzinfo | None = None, time_expansion: int = 1) -> None:
+        """`zone` and `time_expansion` are for a file that does not state its own."""
         with open_regular_file(path) as raw:
             if not raw.peek(1):
                 raise AudioError("it is empty")
@@ -76,7 +78,13 @@ class AudioFile:
                 reason = "it is damaged, or not in an audio format that can be read"
                 raise AudioError(reason) from error
             self._dtype, encoding = _READING.get(self._file.subtype, ("int16", "int16"))
-            self.format = AudioFormat(self._file.samplerate, self._file.channels, encoding)
+            comment = self._file.comment
+            if comment.startswith("GUANO|"):
+                fields = guano.from_text(comment)
+            #: How many times slower than life the file plays. Its format has the true rate.
+            self.time_expansion = _time_expansion(fields, self._file.samplerate, time_expansion)
+            rate_hz = self._file.samplerate * self.time_expansion
+            self.format = AudioFormat(rate_hz, self._file.channels, encoding)
             _check_limits(self.format)
             self._resources = stack.pop_all()
 
@@ -89,9 +97,6 @@ class AudioFile:
             self.oddity = "was not closed properly; the audio past the size in its header was used"
         elif _SIZE_TOO_LARGE.search(self._file.extra_info):
             self.oddity = _CUT_SHORT
-        comment = self._file.comment
-        if comment.startswith("GUANO|"):
-            fields = guano.from_text(comment)
         self.start = start_time(Path(path).name, fields.get("Timestamp", ""), comment, zone)
 
     def __enter__(self) -> Self:
@@ -154,6 +159,14 @@ class AudioFile:
             return max(0, int(self._file.tell()) - self.frames_read)
         except soundfile.SoundFileError:
             return 0
+
+
+def _time_expansion(fields: Mapping[str, str], header_hz: int, unstated: int) -> int:
+    """Some programs restore the true rate and leave the factor in, and it must not count twice."""
+    stated = re.fullmatch(r"([1-9]\d{0,2})(\.0*)?", fields.get("TE", ""))
+    factor = int(stated[1]) if stated else unstated
+    is_restored = header_hz > _FASTEST_SLOWED_HZ or header_hz * factor > MAX_RATE_HZ
+    return 1 if is_restored else factor
 
 
 def _check_limits(audio: AudioFormat) -> None:

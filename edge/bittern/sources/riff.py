@@ -1,4 +1,4 @@
-"""What libsndfile does not tell of a WAV file: its GUANO, and audio past the size in its header."""
+"""What libsndfile does not tell of a WAV file: metadata, and audio past the size in its header."""
 
 import io
 import os
@@ -10,8 +10,10 @@ from typing import Any, BinaryIO, NamedTuple
 from bittern import guano
 
 _CHUNK_HEADER = struct.Struct("<4sI")
+_WAMD_RECORD = struct.Struct("<HI")
+_WAMD_TIME, _WAMD_TIME_EXPANSION = 0x05, 0x0F
 _MOST_CHUNKS = 256
-_LARGEST_GUANO_BYTES = 1 << 20
+_LARGEST_METADATA_BYTES = 1 << 20
 # Less than this after the audio is taken for a tag or padding.
 _LEAST_UNCOUNTED_BYTES = 4096
 
@@ -23,7 +25,7 @@ class Chunk(NamedTuple):
 
 
 class WavFacts(NamedTuple):
-    guano: dict[str, str]
+    guano: dict[str, str]  # with what a `wamd` chunk adds, under GUANO's names
     undercounted: Chunk | None  # the audio, if more of it follows than its header counts
 
 
@@ -43,20 +45,37 @@ def _chunks(file: BinaryIO) -> Iterator[Chunk]:
             file.seek(-1, os.SEEK_CUR)
 
 
+def _wamd_fields(data: bytes) -> Iterator[tuple[str, str]]:
+    """Wildlife Acoustics' records."""
+    place = 0
+    while place + _WAMD_RECORD.size <= len(data):
+        kind, size = _WAMD_RECORD.unpack_from(data, place)
+        place += _WAMD_RECORD.size + size
+        value = data[place - size : place]
+        if kind == _WAMD_TIME:
+            yield "Timestamp", value.decode(errors="replace").strip("\0 ")
+        elif kind == _WAMD_TIME_EXPANSION:
+            yield "TE", str(int.from_bytes(value[:2], "little"))
+
+
 def inspect_wav(file: BinaryIO) -> WavFacts:
     """Finds nothing in a file that is not WAV."""
     header, size_bytes = file.read(12), os.fstat(file.fileno()).st_size
     if header[:4] != b"RIFF" or header[8:] != b"WAVE":
         return WavFacts({}, None)
     fields: dict[str, str] = {}
+    wamd: dict[str, str] = {}
     last = None
     for chunk in _chunks(file):
         if chunk.name == b"guan":
-            text = file.read(min(chunk.size, _LARGEST_GUANO_BYTES))
+            text = file.read(min(chunk.size, _LARGEST_METADATA_BYTES))
             fields = guano.from_text(text.decode(errors="replace"))
+        elif chunk.name == b"wamd":
+            wamd = dict(_wamd_fields(file.read(min(chunk.size, _LARGEST_METADATA_BYTES))))
         # Audio can look like a chunk's name, but will hardly give a size that fits as well.
         if chunk.start + chunk.size <= size_bytes or chunk.name == b"data":
             last = chunk
+    fields = wamd | {key: value for key, value in fields.items() if value}
     if last is None or last.name != b"data":
         return WavFacts(fields, None)
     file.seek(last.start + last.size)

@@ -17,16 +17,21 @@ from bittern_tools.benchmark import accuracy
 from bittern_tools.console import duration, say, warn, write_table
 
 _RATE_HZ = 44_100
+_FOLDERS = ("birds/test", "finch", "bats", "mice")
 
 
 def run_benchmarks(data: Path, birdnet: Path | None, quick: bool) -> None:
     require_extra("analysis", "scipy")
+    from bittern_tools.benchmark import flight, ultrasound  # They need the extra.
+
+    if not all((data / name).is_dir() for name in _FOLDERS):
+        raise BitternError(f"'{data}' must hold the folders {', '.join(_FOLDERS)}.")
     birds, finch = data / "birds" / "test", data / "finch"
-    if not birds.is_dir() or not finch.is_dir():
-        raise BitternError(f"'{data}' must hold the folders birds/test and finch.")
     setup = Setup.load(load_settings("birds")[0])
     _report_accuracy(birds, finch)
     with TemporaryDirectory(prefix="bittern-") as scratch:
+        ultrasound.report_accuracy(data, quick)
+        flight.report_location(Path(scratch), quick)
         _report_speed(birds.parent, setup, Path(scratch), birdnet, quick)
 
 
@@ -49,7 +54,7 @@ def _report_accuracy(birds: Path, finch: Path) -> None:
 def _report_speed(
     birds: Path, setup: Setup, scratch: Path, birdnet: Path | None, quick: bool
 ) -> None:
-    from bittern_tools.benchmark import speed  # It needs the extra.
+    from bittern_tools.benchmark import speed, ultrasound
 
     clips = [soundfile.read(path, dtype="int16")[0] for path in find_audio([str(birds)], warn)]
 
@@ -59,6 +64,7 @@ def _report_speed(
     races = [
         *speed.race_stages(np.concatenate(clips)[: 300 * _RATE_HZ], _RATE_HZ, setup),
         *speed.race_replay(joined(2), joined(600 if quick else 3600), setup, birdnet),
+        *ultrasound.race(birds.parent / "bats", scratch, quick),
     ]
     say(f"CPU time, on {platform.machine()} with {instruction_set()}")
     rows = [

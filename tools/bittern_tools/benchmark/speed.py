@@ -43,7 +43,7 @@ class Usage(NamedTuple):
     resident_mb: float
 
 
-def _best_cpu_s(work: Callable[[], object]) -> float:
+def best_cpu_s(work: Callable[[], object]) -> float:
     """The least of several tries, since whatever else the machine does can only add."""
     times = []
     for _ in range(_REPEATS):
@@ -77,9 +77,9 @@ def _race_detector(
     blocks = audio[: len(audio) // _BLOCK_SAMPLES * _BLOCK_SAMPLES].reshape(-1, _BLOCK_SAMPLES)
     floats = blocks.astype(np.float32) / np.float32(32768)
     listener = setup.listener(AudioFormat(rate_hz, 1))
-    ours = _best_cpu_s(lambda: [listener.feed(block[:, None]) for block in blocks])
+    ours = best_cpu_s(lambda: [listener.feed(block[:, None]) for block in blocks])
     prepared = baseline(rate_hz, band_hz)
-    theirs = _best_cpu_s(lambda: [prepared(block) for block in floats])
+    theirs = best_cpu_s(lambda: [prepared(block) for block in floats])
     return ours / blocks.size * 1e9, theirs / blocks.size * 1e9
 
 
@@ -92,8 +92,8 @@ def race_stages(audio: NDArray[np.int16], rate_hz: int, setup: Setup) -> Iterato
     (model,) = setup.models.values()
     features, floats = model.card.features, audio.astype(np.float32) / np.float32(32768)
     filterbank, matrix = native.mel_filterbank(features), baselines.mel_matrix(features)
-    ours = _best_cpu_s(lambda: native.decibels(filterbank(floats)))
-    theirs = _best_cpu_s(
+    ours = best_cpu_s(lambda: native.decibels(filterbank(floats)))
+    theirs = best_cpu_s(
         lambda: baselines.decibels(baselines.band_power(floats, features.hop, matrix))
     )
     us_per_frame = 1e6 * features.hop / len(floats)
@@ -127,10 +127,17 @@ def replay_command(path: Path, folder: Path, *options: str) -> Usage:
     return Usage(cpu_s, resident / (1e6 if sys.platform == "darwin" else 1e3))
 
 
-def race_replay(short: Path, long: Path, setup: Setup, birdnet: Path | None) -> Iterator[Race]:
+def ms_per_s(
+    cpu_s: Callable[[Path], float], short: Path, long: Path, repeats: int = _REPEATS
+) -> float:
     """Start-up is the time for the short file, and is subtracted."""
+    long_s, short_s = (min(cpu_s(path) for _ in range(repeats)) for path in (long, short))
+    audio_s: float = soundfile.info(long).duration - soundfile.info(short).duration
+    return 1000 * (long_s - short_s) / audio_s
+
+
+def race_replay(short: Path, long: Path, setup: Setup, birdnet: Path | None) -> Iterator[Race]:
     folder = long.with_suffix("")
-    ms_per_s: float = 1000 / (soundfile.info(long).duration - soundfile.info(short).duration)
 
     def numpy_cpu_s(path: Path) -> float:
         began = time.process_time()
@@ -140,8 +147,7 @@ def race_replay(short: Path, long: Path, setup: Setup, birdnet: Path | None) -> 
         return cpu_s
 
     def per_second(cpu_s: Callable[[Path], float], repeats: int = _REPEATS) -> float:
-        long_s, short_s = (min(cpu_s(path) for _ in range(repeats)) for path in (long, short))
-        return (long_s - short_s) * ms_per_s
+        return ms_per_s(cpu_s, short, long, repeats)
 
     ours, unit = per_second(lambda path: replay_command(path, folder).cpu_s), "ms a second"
     yield Race("Whole replay", "NumPy, SciPy, LiteRT", unit, ours, per_second(numpy_cpu_s), 3)
@@ -149,7 +155,7 @@ def race_replay(short: Path, long: Path, setup: Setup, birdnet: Path | None) -> 
         peer = baselines.BirdNet(birdnet)
         audio, _ = soundfile.read(long, 20 * peer.window_samples, dtype="float32")
         windows = audio.reshape(-1, peer.window_samples)
-        theirs = _best_cpu_s(lambda: peer(windows)) * 1000 / (len(windows) * peer.WINDOW_S)
+        theirs = best_cpu_s(lambda: peer(windows)) * 1000 / (len(windows) * peer.WINDOW_S)
         yield Race("Whole replay", "BirdNET 2.4, bare loop", unit, ours, theirs, 25)
 
         model = folder.with_name("birdnet.tflite")

@@ -78,7 +78,7 @@ def find_calls(setup: Setup, audio: AudioFormat, inputs: Iterable[Input]) -> Spa
 
 
 def count_in_file(setup: Setup, recording: Recording) -> Counts:
-    with AudioFile(recording.path) as file:
+    with AudioFile(recording.path, time_expansion=setup.settings.audio.time_expansion) as file:
         found = find_calls(setup, file.format, file)
     if file.damage:
         raise AudioError(file.damage)

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import fields
 from numpy.typing import NDArray
 
-from bittern.config import Detector, Settings, parse_settings
+from bittern.config import ClickDetector, Detector, RegionDetector, Settings, parse_settings
 from bittern.config.reader import settings_text
 from bittern.config.rewriting import with_detector
 from bittern.errors import BitternError, suggest
@@ -44,9 +45,10 @@ class _Excerpt(NamedTuple):
     calls: Spans
 
     @classmethod
-    def read(cls, recording: Recording) -> "_Excerpt":
+    def read(cls, recording: Recording, time_expansion: int) -> "_Excerpt":
         """People label one stretch of a long file, and the calls beyond it are no false alarms."""
-        (channels, rate_hz), calls = read_channels(recording.path), call_spans(recording)
+        channels, rate_hz = read_channels(recording.path, time_expansion)
+        calls = call_spans(recording)
         first, end = 0, channels.shape[1]
         if len(calls):
             gaps_s = calls[1:, 0] - calls[:-1, 1] if len(calls) > 1 else [0]
@@ -66,7 +68,8 @@ class _Space:
 
     DIMENSIONS = 12
 
-    def __init__(self, excerpts: Sequence[_Excerpt]) -> None:
+    def __init__(self, excerpts: Sequence[_Excerpt], given: Detector) -> None:
+        self._given = given
         lengths_s = np.concatenate([np.diff(each.calls).ravel() for each in excerpts])
         self._call_s = float(
             np.clip(np.median(lengths_s[lengths_s > 0] if lengths_s.any() else 1), 0.001, 30)
@@ -81,6 +84,19 @@ class _Space:
 
         def time(low: float, high: float, most_s: float = 60) -> str:
             return f"{min(most_s, between(low * call_s, high * call_s)) * 1000:g}ms"
+
+        if isinstance(given := self._given, RegionDetector):
+            # Its band, resolution and durations say what is wanted. Fitted to the few species in
+            # some labelled files, they would shut out the rest.
+            edge_db, hysteresis_db = between(4, 7.5), between(3, 9)
+            return _written(given) | {
+                "threshold_db": round(edge_db + hysteresis_db, 2),
+                "hysteresis_db": hysteresis_db,
+                "min_mass_db": between(25, 250),
+                "drop_db": between(6, 30),
+                "broadband_rejection": between(0.1, 0.8),
+                "floor_percentile": between(20, 50),
+            }
 
         low_hz = between(top_hz / 500, top_hz / 1.5)
         band_hz = [
@@ -104,6 +120,12 @@ class _Space:
             keys["resolution_hz"] = max(1, round((band_hz[1] - band_hz[0]) * between(1 / 64, 1)))
             keys["broadband_rejection"] = round(max(0, 2 * next(shares) - 1), 2)
         return keys
+
+
+def _written(detector: Detector) -> Keys:
+    keys = msgspec.json.decode(msgspec.json.encode(detector))
+    times = {field.encode_name for field in fields(detector) if field.name != field.encode_name}
+    return {key: f"{x:g}s" if key in times else x for key, x in keys.items() if x is not None}
 
 
 def _detector(keys: Keys) -> Detector:
@@ -134,17 +156,26 @@ def _evolve(merit: Callable[[_Point], float], tries: int) -> tuple[float, _Point
     return merits.max(), points[merits.argmax()]
 
 
+def _kinds(given: Detector) -> tuple[str, ...]:
+    """Only a region detector measures its calls, so it stays one."""
+    return ("region",) if isinstance(given, RegionDetector) else ("hilbert", "energy")
+
+
 def _search(
-    excerpts: Sequence[_Excerpt], settings: Settings, tries: int, tried: Callable[[], None]
+    excerpts: Sequence[_Excerpt],
+    settings: Settings,
+    given: Detector,
+    tries: int,
+    tried: Callable[[], None],
 ) -> Keys:
-    space = _Space(excerpts)
+    space = _Space(excerpts, given)
 
     def merit(kind: str, point: _Point) -> float:
         tried()
         detector = _detector(space.keys(kind, point))
         return _merit(Counts.total(each.score(detector, settings) for each in excerpts))
 
-    found = {kind: _evolve(partial(merit, kind), tries) for kind in ("hilbert", "energy")}
+    found = {kind: _evolve(partial(merit, kind), tries) for kind in _kinds(given)}
     kind = max(found, key=lambda kind: found[kind][0])
     return space.keys(kind, found[kind][1])
 
@@ -160,13 +191,13 @@ def _choose(settings: Settings, wanted: str | None) -> str:
     )
 
 
-def _read(data: Path, reader: Reader) -> list[_Excerpt]:
+def _read(data: Path, reader: Reader, time_expansion: int) -> list[_Excerpt]:
     recordings = list(filter(is_timed, reader.labelled([data])))
     total = 0
 
     def read(recording: Recording) -> _Excerpt:
         nonlocal total
-        excerpt = _Excerpt.read(recording)
+        excerpt = _Excerpt.read(recording, time_expansion)
         if (total := total + excerpt.samples.size) > MOST_SAMPLES:
             raise BitternError(f"Tuning takes up to {MOST_SAMPLES:,} samples; give it fewer files.")
         return excerpt
@@ -185,9 +216,12 @@ def tune(data: Path, config: str, output: Path, detector: str | None, column: st
     text, folder = settings_text(config)
     settings, reader = parse_settings(text, config), Reader(column)
     name = _choose(settings, detector)
+    given = settings.detectors[name]
+    if isinstance(given, ClickDetector):
+        raise BitternError("A click has no length to match, so set its threshold_db by hand.")
     with_detector(text, name, {"type": "energy"})  # It may refuse, so this is tried first.
     check_destination(output, [".yaml", ".yml"])
-    excerpts = _read(data, reader)
+    excerpts = _read(data, reader, settings.audio.time_expansion)
 
     # Files with calls come first, so that every fold has some.
     excerpts.sort(key=lambda each: not len(each.calls))
@@ -201,8 +235,8 @@ def tune(data: Path, config: str, output: Path, detector: str | None, column: st
         done = iter(range(2**62))
 
         def search(among: Sequence[_Excerpt]) -> Keys:
-            total = 2 * tries * (folds + 1)
-            return _search(among, settings, tries, lambda: show_share(next(done) / total))
+            total = len(_kinds(given)) * tries * (folds + 1)
+            return _search(among, settings, given, tries, lambda: show_share(next(done) / total))
 
         keys = search(excerpts)
         for fold in range(folds):
@@ -211,7 +245,6 @@ def tune(data: Path, config: str, output: Path, detector: str | None, column: st
                 n: excerpts[n].score(fitted, settings) for n in range(fold, len(excerpts), folds)
             }
 
-    given = settings.detectors[name]
     before, after = ([e.score(d, settings) for e in excerpts] for d in (given, _detector(keys)))
     if Counts.total(before).f1 > Counts.total(after).f1:
         console.say("No settings that were tried beat the ones given, which are kept.")

@@ -122,6 +122,8 @@ class Checks:
             raise FailedError("With no detector, classifier or schedule, nothing would be kept.")
         audio, seconds = live_format(self._settings), 8
         listener = self._setup.listener(audio)
+        if idle := sorted(self._settings.detectors.keys() - listener.lags.keys()):
+            raise FailedError(f"The band of '{idle[0]}' is too high for {audio.rate_hz} Hz audio.")
         second = np.random.default_rng(0).integers(
             -99, 99, (audio.rate_hz, audio.channels), np.int16
         )

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from bittern.errors import BitternError, suggest
+from bittern.errors import AudioError, BitternError, suggest
+from bittern.sources.file import AudioFile
 from bittern.sources.folders import is_hidden
 from bittern_tools.console import count, note, warn
 from bittern_tools.labels.annotations import (
@@ -102,7 +103,8 @@ class LabelReader:
                 calls[path] += found
         if calls.pop("", None) and not calls:
             raise BitternError(f"No table in '{folder}' belongs to any of its audio files.")
-        return _with_folders(calls, audio) if calls else {}
+        in_life = {path: _at_true_speed(path, found) for path, found in calls.items()}
+        return _with_folders(in_life, audio) if calls else {}
 
     def _read_table(
         self, table: Path, kind: str, audio: AudioIndex
@@ -124,6 +126,19 @@ class LabelReader:
                 self.missing.add(str(table))
                 note(f"{table}: there is no audio file whose name this table's begins with.")
                 yield "", calls
+
+
+def _at_true_speed(path: str, calls: list[Call]) -> list[Call]:
+    """Raven and Audacity show a time-expanded file as slowly as it plays."""
+    try:
+        with AudioFile(path) as file:
+            factor = file.time_expansion
+    except AudioError:
+        return calls  # It is reported when it is read.
+    return [
+        Call(start_s / factor, end_s / factor, label, band and (band[0] * factor, band[1] * factor))
+        for start_s, end_s, label, band in calls
+    ]
 
 
 def _folder_labels(name: str) -> list[str]:

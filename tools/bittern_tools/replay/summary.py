@@ -7,7 +7,8 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from bittern.events import ClipSaved, Detection, Effort, Tally
+from bittern.core.station import OUT_OF_BAND
+from bittern.events import ClipSaved, Detection, Effort, Grouped, Tally, Voice
 from bittern.layout import CLIPS_FOLDER
 from bittern.outputs.rows import Logged
 from bittern_tools.console import count, duration, say, write_table
@@ -26,14 +27,20 @@ class Summary(Struct):
     clips: int = 0
     clips_s: float = 0
     detections: Counter[tuple[str, str]] = field(default_factory=Counter)  # by source and label
+    groups: Counter[str] = field(default_factory=Counter)
     common_names: dict[str, str] = {}
 
     def tally(self, batches: Iterable[list[Logged]], rate_hz: int) -> Iterator[list[Logged]]:
         """Counts the events as they pass."""
+        latest: dict[Voice, int] = {}  # the start of each group
         for events in batches:
             for event in events:
                 if isinstance(event, Detection):
                     self.detections[event.source, event.label] += 1
+                elif isinstance(event, Grouped):
+                    group = event.sound
+                    self.groups[group.source] += latest.get(group.voice) != group.start
+                    latest[group.voice] = group.start
                 elif isinstance(event, ClipSaved) and event.path:
                     self.clips += 1
                     self.clips_s += (event.clip.end - event.clip.start) / rate_hz
@@ -58,6 +65,7 @@ class Summary(Struct):
                 say(sentence.format(count(number, "file")))
         for gap, why in [
             ("schedule", "outside the schedule"),
+            (OUT_OF_BAND, "whose rate is too low for every detector"),
             ("invalid_samples", "that are not numbers"),
         ]:
             if self.effort_s[gap]:
@@ -66,6 +74,8 @@ class Summary(Struct):
             say(f"Of {self.audited:,} gated windows sampled, {self.missed:,} held a label.")
         if self.replayed:
             self._show_detections()
+            for name, number in self.groups.items():
+                say(f"Grouped as '{name}': {number:,}. For a row each, add --groups below.")
             kept = f", {duration(self.clips_s)}, in {folder / CLIPS_FOLDER}" if self.clips else ""
             say(f"Kept {count(self.clips, 'clip')}{kept}.")
         say(f"For every detection: bittern detections {shlex.quote(str(folder))}")

@@ -99,8 +99,14 @@ def _inputs(file: AudioFile, progress_bytes: float) -> Iterator[Input]:
             shared.bytes_done.value += progress_bytes * len(item.samples) / max(1, file.frames)
 
 
+def _open(unit: Unit, setup: Setup) -> AudioFile:
+    return AudioFile(unit.path, setup.settings.station.zone, setup.settings.audio.time_expansion)
+
+
 def _stream(unit: Unit, file: AudioFile) -> Stream:
-    return Stream(unit.key, unit.lineage, printable(unit.path), file.format)
+    return Stream(
+        unit.key, unit.lineage, printable(unit.path), file.format, None, file.time_expansion
+    )
 
 
 def _outcome(unit: Unit, file: AudioFile, ears: Ears) -> Outcome:
@@ -115,7 +121,7 @@ def scout(unit: Unit) -> Outcome:
     """Only listens, so that the rules can be run over many files in time order."""
     setup: Setup = _worker.shared.setup
     with (
-        AudioFile(unit.path, setup.settings.station.zone) as file,
+        _open(unit, setup) as file,
         unit.sounds_spool.open("wb") as spool,
     ):
         ears = SpoolingEars(setup.listener(file.format), spool)
@@ -127,7 +133,7 @@ def replay(unit: Unit) -> Outcome:
     shared: Shared = _worker.shared
     setup = shared.setup
     with (
-        AudioFile(unit.path, setup.settings.station.zone) as file,
+        _open(unit, setup) as file,
         unit.log_spool.open("wb") as spool,
     ):
         ears: Ears = setup.listener(file.format)

@@ -1,0 +1,1 @@
+"""Turns calls that were heard on several receivers into positions."""
