@@ -29,7 +29,7 @@ detectors:
     broadband_rejection: 0.25 # more is deafer to rain and rustling, but also to low calls
     floor_percentile: 20
     min_duration: 0.8ms
-    max_duration: 100ms       # anything longer is an insect or a machine
+    max_duration: 150ms       # anything longer is an insect or a machine
     merge_gap: 3ms
 
 groups:

@@ -26,6 +26,8 @@ enum {
     BT_FEATURE_PLANES = 2,
     BT_MAX_PLANES = 4,
     BT_MAX_LAGS = 5,
+    BT_MAX_STATES = 256,
+    BT_MAX_DIMENSIONS = 64,
     BT_LONGEST_WHOLE_CALL_S = 20, /* for BT_REGION and BT_CLICK, which drop longer ones */
     BT_EVERY_CHANNEL = -1,
     BT_NO_GATE = -1
@@ -174,6 +176,33 @@ bool bt_spectrograms_fit(const bt_spectrograms *spectrograms, size_t samples, si
  * a windowed frame's bins; it is squared, and raised to the exponent. Writes
  * features[bands][frames][planes], the highest band first. */
 void bt_spectrograms_run(bt_spectrograms *spectrograms, const float *samples, float *features);
+
+/* ---- Hidden Markov model: the loops over frames, for a sampler that learns one ------------- */
+
+/* Rows of states are padded with zeros to this many. */
+int32_t bt_hmm_width(int32_t states);
+
+/* All is borrowed. No chance is below 1e-12, but for the padding. */
+typedef struct {
+    int32_t states, dimensions;
+    const float *first;       /* [width] */
+    const float *transitions; /* [states][width], from a row's state to a column's */
+    const float *arrivals;    /* [states][width]: the same, transposed */
+    /* State k takes a frame x to standard normal values by whitening[k] x - offsets[k]. */
+    const float *whitening;  /* [states][dimensions][dimensions], zero above the diagonal */
+    const float *offsets;    /* [states][dimensions] */
+    const float *log_scales; /* [states]: the log of each density at its mean */
+} bt_hmm;
+
+/* Reads frames[count][dimensions], in sequences whose first frames are marked in `begins`. Writes
+ * beliefs[count][width]: the chance of each state, given its sequence up to that frame. */
+bt_status bt_hmm_filter(const bt_hmm *hmm, const float *frames, const bool *begins, size_t count,
+                        float *beliefs, double *log_likelihood);
+
+/* Chooses states backwards through those beliefs: a draw from the posterior, by one uniform number
+ * for each frame, or with NULL the likeliest at each step. */
+bt_status bt_hmm_trace(const bt_hmm *hmm, const float *beliefs, const bool *begins,
+                       const double *uniforms, size_t count, int32_t *states);
 
 /* ---- Model: a TFLite graph, run by LiteRT's C library -------------------------------------- */
 

@@ -2,6 +2,7 @@
 #ifndef BT_COMMON_H
 #define BT_COMMON_H
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

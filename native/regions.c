@@ -10,15 +10,14 @@
 enum { NO_REGION = -1 };
 
 /* An echo fades unevenly, so a fresh sound must be this far above what is expected of one. */
-#define ABOVE_ECHO_DB 6
+#define ABOVE_ECHO_DB 3
 /* Pixels connect across this share of the gap across which notes do. */
 #define BRIDGED_SHARE 0.25
 
 typedef struct {
-    int32_t region;   /* that last had a pixel here, while it is open */
-    int64_t row;      /* of that pixel */
-    float echo_db;    /* what earlier regions had left here, */
-    int64_t echo_row; /* and when */
+    int32_t region; /* that last had a pixel here, while it is open */
+    int64_t row;    /* of that pixel */
+    float echo_db;  /* what earlier sounds had left here when that region came */
 } band_state;
 
 typedef struct {
@@ -130,16 +129,12 @@ static void add_run(regions *self, const row_view *row, int32_t low, int32_t hig
     int32_t number = connect(self, &run);
     for (int32_t band = low; band <= high; band++) {
         band_state *state = &self->bands[band];
-        if (state->region != number) {
-            state->echo_db = row->echo_before_db[band];
-            state->echo_row = now;
-        }
+        if (state->region != number) state->echo_db = row->echo_before_db[band];
         state->region = number;
         state->row = now;
-        float echo_db =
-            state->echo_db - self->clipper.echo_decay_db * (float)(now - state->echo_row);
         float height_db = row->height_db[band], background_db = row->background_db[band];
-        float least_db = BT_MAX(background_db + self->clipper.edge_db, echo_db + ABOVE_ECHO_DB);
+        float least_db =
+            BT_MAX(background_db + self->clipper.edge_db, state->echo_db + ABOVE_ECHO_DB);
         run.mass_db += BT_MAX(height_db - least_db, 0);
         run.score = BT_MAX(run.score, height_db - background_db);
         if (row->level_db[band] > run.peak_db) {

@@ -84,13 +84,13 @@ def test_a_flat_array_owns_up_to_the_mirror_image_unless_heights_rule_it_out(loc
     (row,) = locate(SQUARE_M, audio)
     assert miss_m(row, (4, 13, 6)) < 0.1
     assert float(row["error_m"]) >= 12
-    (row,) = locate(SQUARE_M, audio, "--heights", 0, 40)
+    (row,) = locate(SQUARE_M, audio, "--heights", 0, 40, "--sound-speed", 343)
     assert miss_m(row, (4, 13, 6)) < float(row["error_m"]) < 8
 
 
 def test_three_receivers_need_a_height(locate):
     audio = heard_at(SQUARE_M[:3], [(1.2, (4, 7, 2))])
-    (row,) = locate(SQUARE_M[:3], audio, "--heights", 2, 2)
+    (row,) = locate(SQUARE_M[:3], audio, "--heights", 2, 2, "--sound-speed", 343)
     assert miss_m(row, (4, 7, 2)) < float(row["error_m"]) < 0.5
 
 
@@ -116,6 +116,30 @@ def test_a_whale_is_found_though_its_clicks_come_faster_than_they_cross_the_arra
     rows = locate(array_m, audio, "--water", rate_hz=48_000, config=None)
     assert [row["track"] for row in rows] == ["1"] * 5
     assert max(miss_m(row, at_m) for row, (_, at_m) in zip(rows, sources, strict=True)) < 1
+
+
+@pytest.mark.parametrize("loudness", [0.5, 0.8])
+def test_echoes_off_the_sea_surface_are_no_second_whale(locate, loudness):
+    array_m = [(0, 0, -30), (100, 0, -35), (0, 100, -25), (100, 100, -40), (50, 50, -70)]
+    sources = [(1.2 + 0.4 * n, (30 + n, 60, -20)) for n in range(5)]
+    images = [(time_s, (x, y, -z)) for time_s, (x, y, z) in sources]
+    direct, echo = (heard_at(array_m, each, 48_000, 1500, 4, 0.001) for each in (sources, images))
+    rows = locate(array_m, direct - loudness * echo, "--water", rate_hz=48_000, config=None)
+    assert len(rows) == 5
+    assert max(miss_m(row, at_m) for row, (_, at_m) in zip(rows, sources, strict=True)) < 0.5
+
+
+@pytest.mark.parametrize("speed_m_s", [333, 351])
+def test_the_error_allows_for_a_cold_or_a_hot_night(locate, speed_m_s):
+    array_m = flight.TETRAHEDRON_M
+    (row,) = locate(array_m, heard_at(array_m, [(1.2, (1.5, 1.5, 2))], speed_m_s=speed_m_s))
+    assert miss_m(row, (1.5, 1.5, 2)) < float(row["error_m"])
+
+
+def test_roughly_surveyed_receivers_give_a_rough_position(locate):
+    array_m = [*SQUARE_M, (10, 10, 8)]
+    (row,) = locate(array_m, heard_at(array_m, [(1.2, (4, 13, 3))]), "--receiver-error", 3)
+    assert float(row["error_m"]) > 3
 
 
 def test_a_dead_receiver_is_left_out_and_unrelated_sounds_get_no_position(locate):
@@ -158,6 +182,7 @@ def test_files_and_a_table_as_a_spreadsheet_saves_it_give_the_same_position(bitt
         ({"a.wav": 8000, "b.wav": 8000}, ["-c", "bats"], "nothing above 4000 Hz"),
         ({"a.wav": 8000, "b.wav": None}, [], "'b.wav' is not among"),
         ({"a.wav": 8000, "b.wav": 8000}, ["--heights", 3, 1], "--heights"),
+        ({"a.wav": 8000, "b.wav": 8000}, ["--receiver-error", "nan"], "--receiver-error"),
     ],
 )
 def test_a_mistake_is_named(bittern, write_audio, files, options, cause):

@@ -100,6 +100,7 @@ def wamd(factor):
         (38_400, our_guano.to_chunk({"TE": "10", "Samplerate": "38400"}), 5),
         (38_400, our_guano.to_chunk({"TE": "10"}) + wamd(10), 10),
         (38_400, wamd(10), 1),
+        (38_400, our_guano.to_chunk({"Samplerate": "384000"}), 1),
         (38_400, b"", 10),
         (384_000, our_guano.to_chunk({"TE": "10", "Samplerate": "384000"}), 1),
         (384_000, b"", 10),
@@ -144,3 +145,8 @@ def test_audio_that_is_too_slow_is_named_as_the_cause_and_is_not_listening(
     assert "--time-expansion" in done.stderr
     assert "0.0 s of audio" in done.stdout
     assert not bittern.table("detections", "out")
+
+
+def test_a_station_that_could_hear_nothing_refuses_to_run(bittern):
+    Path("site.yaml").write_text(preset_text("bats").replace("384000", "48000"))
+    assert "sample_rate_hz" in bittern.refusal("run", "-c", "site.yaml", "-o", "out")

@@ -1,5 +1,7 @@
 """The accuracy targets, on the public recordings in BITTERN_DATA."""
 
+import csv
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,7 @@ import soundfile
 
 from bittern.sources.file import AudioFile
 from bittern_tools.labels.reading import Reader
-from tiers import SOAK, slow
+from tiers import SOAK, by_tier, slow
 
 
 def evaluated(bittern, *arguments):
@@ -60,6 +62,48 @@ def test_the_arrays_delays_are_the_published_ones(data, bittern):
     (call,) = (row for row in rows if 0.2 < float(row["start_s"]) < 0.5)
     delays_ms = [1000 * float(call[f"delay_{number}_s"]) for number in range(1, 7)]
     assert delays_ms == pytest.approx([0, 32.5, -2, 31.6, -8.6, 24], abs=1)
+
+
+@pytest.mark.parametrize("seed", range(by_tier(1, 1, 5)))
+def test_discovery_finds_the_finchs_units(data, bittern, seed):
+    bittern("discover", data / "finch", "-o", "out", "--seed", seed)
+    figures = evaluated(bittern, data / "finch", "--units", "out")
+    assert figures["nmi"] >= 0.86
+    assert 11 <= figures["units"] <= 16
+
+
+@pytest.mark.parametrize("song", ["song-20151207", "song-20170116"])
+def test_discovery_takes_the_humpbacks_clips_as_cut(data, bittern, song):
+    done = bittern("discover", data / "humpback" / song, "-o", "out")
+    assert "each file for one unit" in done.stderr
+    assert evaluated(bittern, data / "humpback" / song, "--units", "out")["nmi"] >= 0.4
+
+
+@slow
+def test_a_model_of_discovered_units_finds_them_in_songs_that_it_has_not_heard(data, bittern):
+    songs = sorted((data / "finch").glob("*.flac"))
+    bittern("discover", *songs[:20], "-o", "units")
+    bittern("train", "units", "-o", "units.tflite", *by_tier([], ["--steps", 1500], []))
+    bittern("replay", *songs[20:], "-c", "song", "--model", "units.tflite", "-o", "out")
+    truth = {Path(each.path).name: each.calls for each in Reader().labelled([data / "finch"])}
+
+    def touched(row):
+        start_s, end_s = float(row["start_s"]), float(row["end_s"])
+        name = Path(row["file"]).name
+        return [
+            (name, call) for call in truth[name] if call.start_s < end_s and call.end_s > start_s
+        ]
+
+    votes = defaultdict(Counter)
+    with Path("units/units.csv").open() as file:
+        for row in csv.DictReader(file):
+            votes[row["label"]].update([call.label for _, call in touched(row)] or [""])
+    meaning = {unit: counts.most_common(1)[0][0] for unit, counts in votes.items()}
+    rows = [row for row in bittern.table("detections", "out") if meaning.get(row["label"])]
+    right = [{x for x in touched(row) if x[1].label == meaning[row["label"]]} for row in rows]
+    assert np.mean(list(map(bool, right))) >= 0.9
+    assert len(set().union(*right)) >= 0.9 * sum(len(truth[song.name]) for song in songs[20:])
+    assert np.median([float(row["duration_s"]) for row in rows]) < 0.3
 
 
 @slow

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bittern.config import preset_text
-from bittern.events import Detection, Gap, Tally
+from bittern.events import Detection, Gap, Grouped, Tally
 from bittern_tools.benchmark import nuisances
 from bittern_tools.options import load_setup
 from scenes import BAT_RATE_HZ, RATE_HZ, hear, only, scene, sweeps
@@ -62,7 +62,7 @@ def test_an_echo_is_no_call_and_does_not_lengthen_one(later_s, share):
 
 
 def test_each_call_of_a_feeding_buzz_is_found():
-    buzz = [(start_s, start_s + 0.001, 60_000, 25_000) for start_s in np.arange(0.5, 0.7, 0.007)]
+    buzz = [(start_s, start_s + 0.001, 60_000, 25_000) for start_s in np.arange(0.5, 0.7, 0.005)]
     assert len(calls(sweeps(1, *buzz))) == len(buzz)
 
 
@@ -118,3 +118,14 @@ def test_the_size_of_the_blocks_changes_nothing(cuts):
     blocks = [block for block in np.split(audio, sorted(cuts)) if len(block)]
     split = hear(BATS, *blocks, Gap(100, "overrun"), audio[:50_000], rate_hz=BAT_RATE_HZ)
     assert [repr(event) for event in split] == [repr(event) for event in whole]
+
+
+def test_a_noctule_at_the_foot_of_the_band_is_found():
+    low = [(start_s, start_s + 0.022, 17_000, 16_000, 0.01) for start_s in (0.2, 0.5, 0.8)]
+    assert len(calls(sweeps(1, *low))) == 3
+
+
+def test_horseshoe_bats_that_overlap_without_a_break_still_make_a_pass():
+    one = [(s, s + 0.055, 82_000, 82_000) for s in np.arange(1, 2.8, 0.09)]
+    other = [(s, s + 0.055, 82_400, 82_400, 0.03) for s in np.arange(1.04, 2.8, 0.097)]
+    assert only(Grouped, hear(BATS, sweeps(3, *one, *other), rate_hz=BAT_RATE_HZ))

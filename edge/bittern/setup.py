@@ -122,6 +122,11 @@ class Setup:
                     "species from elsewhere: train a model on local clips with `bittern train`."
                 )
 
+    def hears_nothing_at(self, rate_hz: int) -> bool:
+        """Whether it has only detectors, and their bands are too high for audio at this rate."""
+        detectors = self.settings.detectors.values()
+        return bool(detectors) and not (self.models or any(d.band_at(rate_hz) for d in detectors))
+
     def listener(self, audio: AudioFormat, with_models: bool = True) -> Listener:
         channel = self.settings.audio.analyse_channel
         if channel is not None and channel > audio.channels:

@@ -3,6 +3,10 @@
 /* The least of many noisy heights lies about this far below their middle. */
 #define VALLEY_BIAS_DB 3.0f
 #define TROUGH_BIAS_DB 4.0f
+/* A machine's tone that is clear of the noise holds its level. Overlapping horseshoe bats do not,
+ * so their background is set low. */
+#define CLEAR_OF_NOISE_DB 12.0f
+#define FLUTTER_DB 3.0f
 /* A brief burst has a rougher spectrum than steady noise, so it counts for more. */
 #define BURST_WEIGHT 1.12f
 
@@ -31,8 +35,8 @@ INLINE void find_backgrounds(bt_clipper *clipper, const float *height_db, int32_
     }
     vec median = row_medians(columns, bands), valley = splat(INFINITY);
     for (int32_t band = 0; band < bands; band++) {
-        int32_t low = BT_MAX(band - 1, 0), high = BT_MIN(low + 2, bands - 1);
-        vec here = (columns[low] + columns[(low + high) / 2] + columns[high]) * (1.0f / 3);
+        int32_t low = BT_MAX(band - 1, 0), high = BT_MIN(band + 1, bands - 1);
+        vec here = (columns[low] + columns[band] + columns[high]) * (1.0f / 3);
         vec climb =
             choose(here - 2 * VALLEY_BIAS_DB > valley, splat(clipper->climb_db[band]), splat(0));
         valley = lesser(valley + climb, here);
@@ -61,7 +65,9 @@ static void clip(bt_clipper *clipper, const float *height_db, int32_t rows) {
         for (int32_t row = 0; row < rows; row++) {
             vec height = load(height_db + row * bands + band);
             trough = lesser(trough, height);
-            vec steady = lesser(trough, last_trough) + TROUGH_BIAS_DB;
+            vec steady = lesser(trough, last_trough);
+            steady = lesser(steady + TROUGH_BIAS_DB,
+                            greater(steady - FLUTTER_DB, splat(CLEAR_OF_NOISE_DB)));
             vec background = greater(load(clipper->background_db[row] + band), steady);
             ivec stands_out = height > greater(background + edge_db, held - drop_db);
             bytes pixels = __builtin_convertvector(stands_out & 1, bytes);

@@ -10,6 +10,8 @@
 
 enum { BT_WIDEST_LANES = 8, BT_WIDEST_SPECTRAL_LANES = 16 };
 
+enum { BT_HMM_BLOCK_LANES = 4, BT_HMM_ROW_MULTIPLE = BT_WIDEST_SPECTRAL_LANES };
+
 typedef struct bt_kernels bt_kernels;
 typedef struct bt_spectral_kernels bt_spectral_kernels;
 
@@ -98,6 +100,12 @@ struct bt_spectral_kernels {
     void (*teager)(bt_teager *, const float *samples, int32_t frames, float *peaks,
                    int32_t *offsets);
     void (*clip)(bt_clipper *, const float *height_db, int32_t rows);
+    /* Takes up to BT_HMM_BLOCK_LANES * lanes frames. Writes each state's density as a share of the
+     * greatest, and returns the sum of the logarithms of those. */
+    double (*densities)(const bt_hmm *, const float *frames, int32_t count, float *rows);
+    /* Turns a row of densities into beliefs, and returns what it divided them by. `before` is the
+     * last row, or NULL. */
+    float (*advance)(const bt_hmm *, const float *before, float *belief);
 };
 
 struct bt_kernels {

@@ -162,17 +162,10 @@ static void features(const float *level_db, int32_t frames, int32_t window_frame
     }
 }
 
-/* The nearest whole power goes straight into the exponent's bits, and the series for the rest is
- * within 3e-6 after six terms. */
 static void powers_of_two(float *values, size_t count, float scale) {
-    for (size_t i = 0; i < count; i += LANES) {
-        vec power = lesser(greater(load(values + i) * scale, splat(-126)), splat(126));
-        ivec biased = __builtin_convertvector(power + 127.5f, ivec);
-        vec x = (power - __builtin_convertvector(biased - 127, vec)) * 0.69314718f;
-        vec series = splat(1);
-        for (int term = 5; term > 0; term--) series = 1.0f + series * x * (1.0f / (float)term);
-        store(values + i, series * (vec)(biased << 23));
-    }
+    for (size_t i = 0; i < count; i += LANES)
+        store(values + i,
+              power_of_two(lesser(greater(load(values + i) * scale, splat(-126)), splat(126))));
 }
 
 static void quantize(const float *values, size_t count, float scale, int32_t zero_point,

@@ -4,6 +4,7 @@
 
 #include "clipping.inc"
 #include "fft.inc"
+#include "hmm.inc"
 #include "teager.inc"
 
 INLINE vec squared_magnitude(cvec z) { return z.re * z.re + z.im * z.im; }
@@ -84,5 +85,5 @@ static void envelope(bt_envelope *envelope, const float *samples, int32_t frames
     }
 }
 
-const bt_spectral_kernels SPECTRAL_KERNELS = {KERNELS_NAME, LANES,  filterbank,
-                                              envelope,     teager, clip};
+const bt_spectral_kernels SPECTRAL_KERNELS = {KERNELS_NAME, LANES, filterbank, envelope,
+                                              teager,       clip,  densities,  advance};

@@ -86,3 +86,13 @@ INLINE void store_first(float *to, vec value, size_t count) {
     else
         for (size_t lane = 0; lane < count; lane++) to[lane] = value[lane];
 }
+
+/* For -126 to 126. The nearest whole power goes straight into the exponent's bits, and the series
+ * for the rest is within 3e-6 after six terms. */
+INLINE vec power_of_two(vec power) {
+    ivec biased = __builtin_convertvector(power + 127.5f, ivec);
+    vec x = (power - __builtin_convertvector(biased - 127, vec)) * 0.69314718f;
+    vec series = splat(1);
+    for (int term = 5; term > 0; term--) series = 1.0f + series * x * (1.0f / (float)term);
+    return series * (vec)(biased << 23);
+}

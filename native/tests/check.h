@@ -32,6 +32,7 @@ static inline float *new_floats(size_t count) {
 void test_stages(void);
 
 /* `model` may be NULL. Otherwise it is the two-label tone model that the Python tests build. */
+void test_hmm(int rounds);
 void test_listener(bt_model *model, int rounds);
 
 #endif

@@ -19,6 +19,7 @@ int main(int count, char **arguments) {
     CHECK(count == 2 || count == 4);
     bt_model *model = count == 4 ? load_model(arguments[2], arguments[3]) : NULL;
     test_stages();
+    test_hmm(atoi(arguments[1]));
     test_listener(model, atoi(arguments[1]));
     bt_model_destroy(model);
     printf("passed with %s\n", bt_instruction_set());

@@ -28,7 +28,9 @@ def _highest_sound_hz(samples: Samples, rate_hz: int) -> float:
     return rate_hz / 2
 
 
-def band_warning(setup: Setup, rate_hz: int, opening: Samples | None = None) -> str | None:
+def band_warning(
+    setup: Setup, rate_hz: int, opening: Samples | None = None, is_file: bool = False
+) -> str | None:
     """`opening` is some of the audio, where there is any."""
     detectors = setup.settings.detectors
     needs = {
@@ -40,9 +42,11 @@ def band_warning(setup: Setup, rate_hz: int, opening: Samples | None = None) -> 
         for name, model in setup.models.items()
     }
 
+    open_topped = {f"detector '{name}'" for name, each in detectors.items() if each.is_open_topped}
+
     def lacking(top_hz: float) -> str:
         return " and ".join(
-            f"{name} needs {low_hz:.0f}-{high_hz:.0f} Hz"
+            f"{name} needs {low_hz:.0f}-{high_hz:.0f} Hz{' and up' * (name in open_topped)}"
             for name, (low_hz, high_hz) in needs.items()
             if high_hz > top_hz
         )
@@ -51,7 +55,7 @@ def band_warning(setup: Setup, rate_hz: int, opening: Samples | None = None) -> 
         warning = f"Audio at {rate_hz} Hz holds nothing above {rate_hz / 2:.0f} Hz, but {lack}."
         if idle := [f"'{name}'" for name, each in detectors.items() if not each.band_at(rate_hz)]:
             warning += f" So {' and '.join(idle)} cannot listen to it."
-        if idle and opening is not None and rate_hz <= MAX_RATE_HZ / 10:
+        if idle and is_file and rate_hz <= MAX_RATE_HZ / 10:
             warning += " If it is slowed down, give --time-expansion."
         return warning
     # A quarter more, so that the low-pass of ordinary compression is let by.

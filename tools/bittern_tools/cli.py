@@ -11,6 +11,7 @@ import click
 from bittern import __version__
 from bittern.errors import BitternError
 from bittern_tools import console, model_commands
+from bittern_tools.discovery.command import discover
 from bittern_tools.field import commands as field_commands
 from bittern_tools.location.command import locate
 from bittern_tools.options import (
@@ -27,7 +28,7 @@ from bittern_tools.options import (
 
 
 @click.group(
-    commands=[*field_commands.ALL, *model_commands.ALL, locate],
+    commands=[*field_commands.ALL, *model_commands.ALL, discover, locate],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="bittern %(version)s")

@@ -142,6 +142,7 @@ def export(**options: Any) -> None:
 @click.option("-c", "--config", help="A settings file or a preset.  [default: birds]")
 @click.option("--model", metavar="FILE", help="Score this model: alone, or in the settings given.")
 @click.option("--report", type=PATH, metavar="FILE", help="Also write the model's HTML report.")
+@click.option("--units", type=PATH, metavar="DIR", help="Score what `bittern discover` wrote here.")
 @click.option(
     "--format", "form", type=click.Choice(["text", "csv"], case_sensitive=False), default="text"
 )
@@ -151,12 +152,18 @@ def evaluate(
     config: str | None,
     model: str | None,
     report: Path | None,
+    units: Path | None,
     form: str,
     label_column: str | None,
 ) -> None:
-    """Score a model or a detector on labelled audio."""
+    """Score a model, a detector or discovered units on labelled audio."""
     from bittern_tools.evaluation import evaluate as work
 
+    if units:
+        if config or model or report:
+            raise click.UsageError("--units goes with none of --config, --model and --report.")
+        _exit_unless(work.evaluate_units(data, units, label_column, as_csv=form == "csv"))
+        return
     setup = work.setup_to_evaluate(config, model)
     _exit_unless(work.evaluate(data, setup, label_column, report, as_csv=form == "csv"))
 

@@ -39,16 +39,16 @@ class TableRow(Struct, frozen=True):
     def mistake(self, sentence: str) -> BitternError:
         return BitternError(f"{self.place}: {sentence}")
 
-    def number(self, column: str) -> float:
-        text = self[column].replace(",", ".")
-        if not re.fullmatch(r"\+?(\d+\.?\d*|\.\d+)([eE][-+]?\d\d?)?", text):
-            raise self.mistake(f"'{self[column]}' in '{column}' is not a number of 0 or more.")
+    def signed_number(self, column: str) -> float:
+        text = self[column].replace(",", ".").replace("\N{MINUS SIGN}", "-")
+        if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d\d?)?", text):
+            raise self.mistake(f"'{self[column]}' in '{column}' is not a number.")
         return float(text)
 
-    def signed_number(self, column: str) -> float:
-        if not (text := self[column]).startswith(("-", "\N{MINUS SIGN}")):
-            return self.number(column)
-        return -TableRow(self.path, self.line, {column: text[1:]}).number(column)
+    def number(self, column: str) -> float:
+        if (value := self.signed_number(column)) < 0:
+            raise self.mistake(f"'{self[column]}' in '{column}' is not a number of 0 or more.")
+        return value
 
     def span_s(self, start: str, end: str) -> tuple[float, float]:
         if self.number(end) < self.number(start):

@@ -100,7 +100,7 @@ class Station:
         self._tick_length = self._next_tick = audio.rate_hz
         self._stretch_start = 0
         # With no source able to listen, finding nothing must not pass for there being nothing.
-        self._out_of_band = OUT_OF_BAND if settings.detectors and not self._ears.lags else None
+        self._out_of_band = OUT_OF_BAND if setup.hears_nothing_at(audio.rate_hz) else None
         self._deafness = self._out_of_band
 
     @property

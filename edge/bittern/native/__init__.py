@@ -7,6 +7,7 @@ from bittern.native.boundary import (
     NativeError,
     instruction_set,
 )
+from bittern.native.hmm import GaussianHmm
 from bittern.native.listener import ClassifierPlan, DetectorPlan, Listener
 from bittern.native.runtime import Graph
 from bittern.native.spectrograms import Plane, SpectrogramPlan, Spectrograms
@@ -28,6 +29,7 @@ __all__ = [
     "DetectorPlan",
     "Envelope",
     "Filterbank",
+    "GaussianHmm",
     "Graph",
     "Listener",
     "NativeError",

@@ -163,10 +163,17 @@ class AudioFile:
 
 def _time_expansion(fields: Mapping[str, str], header_hz: int, unstated: int) -> int:
     """Some programs restore the true rate and leave the factor in, and it must not count twice."""
-    stated = re.fullmatch(r"([1-9]\d{0,2})(\.0*)?", fields.get("TE", ""))
-    factor = int(stated[1]) if stated else unstated
-    is_restored = header_hz > _FASTEST_SLOWED_HZ or header_hz * factor > MAX_RATE_HZ
-    return 1 if is_restored else factor
+    stated, true_hz = (
+        int(match[1])
+        if (match := re.fullmatch(r"([1-9]\d{0,6})(\.0*)?", fields.get(key, "")))
+        else 0
+        for key in ("TE", "Samplerate")
+    )
+    implied = true_hz // header_hz if true_hz > header_hz and not true_hz % header_hz else 0
+    factor = 1 if header_hz > _FASTEST_SLOWED_HZ else stated or implied or unstated
+    if factor > 1 and header_hz * factor > MAX_RATE_HZ:
+        raise AudioError(f"{factor} times its rate of {header_hz} Hz is over the limit of 500 kHz")
+    return factor
 
 
 def _check_limits(audio: AudioFormat) -> None:

@@ -17,12 +17,12 @@ from bittern_tools.benchmark import accuracy
 from bittern_tools.console import duration, say, warn, write_table
 
 _RATE_HZ = 44_100
-_FOLDERS = ("birds/test", "finch", "bats", "mice")
+_FOLDERS = ("birds/test", "finch", "bats", "mice", "humpback")
 
 
 def run_benchmarks(data: Path, birdnet: Path | None, quick: bool) -> None:
-    require_extra("analysis", "scipy")
-    from bittern_tools.benchmark import flight, ultrasound  # They need the extra.
+    require_extra("analysis", "scipy", "sklearn")
+    from bittern_tools.benchmark import discovery, flight, ultrasound  # They need the extra.
 
     if not all((data / name).is_dir() for name in _FOLDERS):
         raise BitternError(f"'{data}' must hold the folders {', '.join(_FOLDERS)}.")
@@ -32,6 +32,8 @@ def run_benchmarks(data: Path, birdnet: Path | None, quick: bool) -> None:
     with TemporaryDirectory(prefix="bittern-") as scratch:
         ultrasound.report_accuracy(data, quick)
         flight.report_location(Path(scratch), quick)
+        discovery.report_accuracy(data, Path(scratch), quick)
+        discovery.report_growth(finch, Path(scratch), quick)
         _report_speed(birds.parent, setup, Path(scratch), birdnet, quick)
 
 
@@ -54,7 +56,7 @@ def _report_accuracy(birds: Path, finch: Path) -> None:
 def _report_speed(
     birds: Path, setup: Setup, scratch: Path, birdnet: Path | None, quick: bool
 ) -> None:
-    from bittern_tools.benchmark import speed, ultrasound
+    from bittern_tools.benchmark import speed, sweeps, ultrasound
 
     clips = [soundfile.read(path, dtype="int16")[0] for path in find_audio([str(birds)], warn)]
 
@@ -65,6 +67,7 @@ def _report_speed(
         *speed.race_stages(np.concatenate(clips)[: 300 * _RATE_HZ], _RATE_HZ, setup),
         *speed.race_replay(joined(2), joined(600 if quick else 3600), setup, birdnet),
         *ultrasound.race(birds.parent / "bats", scratch, quick),
+        *sweeps.race(),
     ]
     say(f"CPU time, on {platform.machine()} with {instruction_set()}")
     rows = [
@@ -88,7 +91,7 @@ def _report_speed(
         [
             (
                 duration(seconds),
-                f"{speed.replay_command(joined(seconds), scratch / 'out').resident_mb:.1f} MB",
+                f"{speed.command_usage('replay', joined(seconds), scratch / 'out').resident_mb:.1f} MB",
             )
             for seconds in (60, 1800 if quick else 36_000)
         ]

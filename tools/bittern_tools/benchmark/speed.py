@@ -111,9 +111,9 @@ sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
-def replay_command(path: Path, folder: Path, *options: str) -> Usage:
-    """The command as a user runs it."""
-    command = [sys.executable, "-m", "bittern_tools", "replay", str(path), "-o", str(folder)]
+def command_usage(name: str, path: Path, folder: Path, *options: str) -> Usage:
+    """A command as a user runs it."""
+    command = [sys.executable, "-m", "bittern_tools", name, str(path), "-o", str(folder)]
     done = subprocess.run(
         [sys.executable, "-c", _MEASURE, *command, *options],
         capture_output=True,
@@ -121,7 +121,7 @@ def replay_command(path: Path, folder: Path, *options: str) -> Usage:
         check=False,
     )
     if done.returncode:
-        raise BitternError(f"The benchmark's replay failed: {done.stderr.strip()}")
+        raise BitternError(f"The benchmark's {name} failed: {done.stderr.strip()}")
     shutil.rmtree(folder)
     cpu_s, resident = map(float, done.stdout.split())
     return Usage(cpu_s, resident / (1e6 if sys.platform == "darwin" else 1e3))
@@ -149,7 +149,7 @@ def race_replay(short: Path, long: Path, setup: Setup, birdnet: Path | None) -> 
     def per_second(cpu_s: Callable[[Path], float], repeats: int = _REPEATS) -> float:
         return ms_per_s(cpu_s, short, long, repeats)
 
-    ours, unit = per_second(lambda path: replay_command(path, folder).cpu_s), "ms a second"
+    ours, unit = per_second(lambda path: command_usage("replay", path, folder).cpu_s), "ms a second"
     yield Race("Whole replay", "NumPy, SciPy, LiteRT", unit, ours, per_second(numpy_cpu_s), 3)
     if birdnet:
         peer = baselines.BirdNet(birdnet)
@@ -161,5 +161,7 @@ def race_replay(short: Path, long: Path, setup: Setup, birdnet: Path | None) -> 
         model = folder.with_name("birdnet.tflite")
         with redirect_stdout(io.StringIO()):
             export_model(Request(source=birdnet, output=model))
-        ours = per_second(lambda path: replay_command(path, folder, "--model", str(model)).cpu_s, 2)
+        ours = per_second(
+            lambda path: command_usage("replay", path, folder, "--model", str(model)).cpu_s, 2
+        )
         yield Race("Replay with BirdNET", "BirdNET 2.4, bare loop", unit, ours, theirs, 2.2)

@@ -73,7 +73,9 @@ def race(bats: Path, scratch: Path, quick: bool) -> Iterator[speed.Race]:
         for seconds in (2, _BATDETECT_S, 120 if quick else 600)
     )
     ours = speed.ms_per_s(
-        lambda path: speed.replay_command(path, scratch / "bats", "-c", "bats").cpu_s, short, long
+        lambda path: speed.command_usage("replay", path, scratch / "bats", "-c", "bats").cpu_s,
+        short,
+        long,
     )
     theirs = speed.best_cpu_s(lambda: _regions_in_scipy(middling)) * 1000 / _BATDETECT_S
     work, unit = "Replay of bats", "ms a second"

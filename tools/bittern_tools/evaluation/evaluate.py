@@ -17,6 +17,7 @@ from bittern.setup import Setup
 from bittern_tools import console
 from bittern_tools.evaluation.detectors import Counts, alone, count_in_file, is_timed
 from bittern_tools.evaluation.trial import Trial
+from bittern_tools.evaluation.units import score_units
 from bittern_tools.evaluation.windows import WindowScorer
 from bittern_tools.labels.folders import read_species_names
 from bittern_tools.labels.reading import Reader
@@ -111,6 +112,17 @@ def evaluate(
 
             save(render(trial, f"the labelled audio in {data}").encode(), report)
 
+    _show(results, as_csv)
+    return reader.has_read_all
+
+
+def evaluate_units(data: Path, folder: Path, label_column: str | None, as_csv: bool) -> bool:
+    reader = Reader(label_column)
+    _show({"units": score_units(folder, reader.labelled([data]), reader)}, as_csv)
+    return reader.has_read_all
+
+
+def _show(results: Mapping[str, Mapping[str, float]], as_csv: bool) -> None:
     rows = [
         (name, key, figure_text(value)) for name in results for key, value in results[name].items()
     ]
@@ -118,7 +130,6 @@ def evaluate(
         console.write_csv(("source", "measure", "value"), ((console.cell(n), *r) for n, *r in rows))
     else:
         console.write_table(rows)
-    return reader.has_read_all
 
 
 def setup_to_evaluate(config: str | None, model: str | None) -> Setup:

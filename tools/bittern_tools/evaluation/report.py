@@ -1,20 +1,14 @@
 """One HTML file, with nothing to fetch, that says how far to trust a model."""
 
-import base64
-import io
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from importlib import resources
 from typing import Any
 
-import jinja2
 import numpy as np
-import soundfile
-from matplotlib.image import imsave
 
 from bittern.card import Features
 from bittern.errors import AudioError
-from bittern.native import Filterbank, decibels, resample
+from bittern_tools import pages
 from bittern_tools.evaluation.evaluate import figure_text
 from bittern_tools.evaluation.scores import Curve
 from bittern_tools.evaluation.trial import Mistake, Trial
@@ -24,7 +18,6 @@ ENOUGH_RECORDINGS = 10
 _MISTAKES_OF_EACH_KIND = 12
 _MOST_CONFUSIONS = 25
 _MOST_LABELS_WITHOUT_CLIPS = 200
-_COLUMNS, _ROWS = 480, 160
 _CURVE_POINTS = 200
 _MEANINGS = {
     "clips": "Clips scored",
@@ -37,40 +30,6 @@ _MEANINGS = {
 }
 
 
-def _data_url(kind: str, content: io.BytesIO) -> str:
-    return f"data:{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
-
-
-def _picture(samples: np.ndarray, rate_hz: int, top_hz: float) -> str:
-    """Each band is shown above its own median, so that faint calls show beside wind."""
-    frame_size = int(np.clip(2 ** np.ceil(np.log2(_ROWS * rate_hz / top_hz)), 32, 32768))
-    hop = int(np.clip(len(samples) // _COLUMNS, 1, 32768))
-    padded = np.pad(
-        samples - samples.mean(), frame_size // 2, mode="reflect" if len(samples) > 1 else "edge"
-    )
-    level_db = decibels(Filterbank(rate_hz, frame_size, hop, _ROWS, 0, top_hz)(padded))
-    medians_db = np.median(level_db, axis=0)
-    height_db = level_db - 0.7 * medians_db - 0.3 * np.median(medians_db)
-    image = io.BytesIO()
-    brightest_db = max(20, float(np.quantile(height_db, 0.999)))
-    imsave(
-        image, height_db.T, -5, brightest_db, "magma", "jpeg", "lower", pil_kwargs={"quality": 85}
-    )
-    return _data_url("image/jpeg", image)
-
-
-def _sound(samples: np.ndarray, rate_hz: int, features: Features) -> tuple[str, str]:
-    """At a speed and a rate that ears and browsers can take."""
-    speed = 0.1 if features.high_hz > 25_000 else 4 if features.high_hz < 1000 else 1
-    kept_hz = min(rate_hz, features.sample_rate_hz)
-    played_hz = int(np.clip(kept_hz * speed, 8000, 48_000))
-    audio = resample(samples - samples.mean(), rate_hz, round(played_hz / speed))
-    file = io.BytesIO()
-    soundfile.write(file, audio * 0.8 / max(np.abs(audio).max(), 1e-6), played_hz, format="FLAC")
-    remark = {0.1: "played 10 times slower", 4: "played 4 times faster"}.get(speed, "")
-    return _data_url("audio/flac", file), remark
-
-
 def _shown(mistakes: list[Mistake], features: Features) -> Iterator[dict[str, Any]]:
     for mistake in mistakes:
         # A miss could be anywhere in its clip, and a false alarm is in one window.
@@ -80,9 +39,9 @@ def _shown(mistakes: list[Mistake], features: Features) -> Iterator[dict[str, An
         with suppress(AudioError):
             samples, rate_hz = read_excerpt(mistake.clip.path, start_s, end_s)
             top_hz = min(features.high_hz, rate_hz / 2)
-            sound, remark = _sound(samples, rate_hz, features)
+            sound, remark = pages.sound(samples, rate_hz, features.high_hz)
             yield mistake._asdict() | {
-                "picture": _picture(samples, rate_hz, top_hz),
+                "picture": pages.picture(samples, rate_hz, top_hz),
                 "sound": sound,
                 "axes": f"{start_s:.2f} to {end_s:.2f} s, 0 to {top_hz / 1000:.3g} kHz",
                 "remark": remark,
@@ -132,12 +91,11 @@ def render(
     checks: Mapping[str, str] = {},
 ) -> str:
     """`recordings` counts those that each label was trained on."""
-    pages = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     arrays = trial.truth.ravel(), trial.scores.ravel(), trial.reported.ravel()
     mistakes = trial.worst_mistakes(_MISTAKES_OF_EACH_KIND) if trial.clips else []
     figures = {_MEANINGS[name]: figure_text(value) for name, value in trial.figures().items()}
-    page = pages.from_string(template).render(
+    return pages.render(
+        __package__,
         card=trial.card,
         scored_on=scored_on,
         figures=figures | dict(checks),
@@ -150,4 +108,3 @@ def render(
         confusions=trial.confusions().most_common(_MOST_CONFUSIONS),
         mistakes=list(_shown(mistakes, trial.card.features)),
     )
-    return page.encode(errors="replace").decode()

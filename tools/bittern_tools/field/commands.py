@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from bittern.errors import BitternError
 from bittern_tools import console
 from bittern_tools.options import (
     PATH,
@@ -42,9 +43,10 @@ def run(config: str, output: Path, limit_s: float | None) -> None:
     from bittern_tools.bandwidth import band_warning
 
     setup = load_setup(config)
-    for warning in filter(
-        None, [*setup.warnings(), band_warning(setup, setup.settings.audio.sample_rate_hz)]
-    ):
+    rate_hz = setup.settings.audio.sample_rate_hz
+    if setup.hears_nothing_at(rate_hz):
+        raise BitternError(f"{band_warning(setup, rate_hz)} Raise audio.sample_rate_hz.")
+    for warning in filter(None, [*setup.warnings(), band_warning(setup, rate_hz)]):
         console.warn(warning)
     with this_board(setup.settings) as board:
         record(setup, output, board, stop, console.note, limit_s)

@@ -16,6 +16,7 @@ from bittern_tools.labels.annotations import (
     read_raven,
 )
 from bittern_tools.labels.audio_index import AudioIndex
+from bittern_tools.labels.discovered import MANIFEST, read_discovered
 from bittern_tools.labels.recording import BACKGROUND, UNNAMED, Call, Recording
 from bittern_tools.tables import TableRow, column_name, read_table
 
@@ -40,6 +41,11 @@ class LabelReader:
     def read(self, folder: Path) -> list[Recording]:
         if not folder.is_dir():
             raise BitternError(f"There is no folder '{folder}'.")
+        if (folder / MANIFEST).exists():
+            return [
+                Recording.of(path, (call.label for call in calls), calls)
+                for path, calls in read_discovered(folder)
+            ]
         audio = AudioIndex(folder)
         labels, events = _table(folder, "labels.csv"), _table(folder, "events.csv")
         if labels or events:

@@ -1,5 +1,6 @@
 """Goes through the calls of one take, and works out where each came from."""
 
+from collections import deque
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from bittern.errors import AudioError
 from bittern.events import Detection
 from bittern.setup import Setup
 from bittern_tools.location.arrivals import Arrivals, find_arrivals
-from bittern_tools.location.correlation import Correlations
+from bittern_tools.location.correlation import Correlations, Floats
 from bittern_tools.location.geometry import Array, Bearing, Fix
 from bittern_tools.location.receivers import Take
 from bittern_tools.location.tracks import Tracks, choose_fixes
@@ -24,6 +25,7 @@ _LONGEST_CALL_S = 2  # of a longer one, only the start is used: the caller may m
 _LEAST_MARGIN_SAMPLES = 64
 _CONTEXT_LENGTHS = 2  # on each side
 _ECHO_S = 0.03
+_SAME_MOMENT_S, _REUSED_ARRIVALS, _CALLS_REMEMBERED = 0.004, 2, 32
 _LOOSE_S, _LOUD_SHARE = 0.04, 0.05
 _MUCH_LOUDER_DB = 4
 
@@ -140,6 +142,8 @@ class Locator:
         self._take, self._array = take, array
         self._everyone = range(len(array.positions_m))
         self._explained: list[list[tuple[float, float]]] = [[] for _ in self._everyone]
+        # The latest calls: when each receiver heard one, when it left, and the doubt in that.
+        self._heard: deque[tuple[Floats, float, float]] = deque(maxlen=_CALLS_REMEMBERED)
         #: Calls that could not be located.
         self.failures = 0
 
@@ -153,7 +157,8 @@ class Locator:
             if solved := self._solve(_tightened(self._take, call)):
                 self.failures -= call.start < failed_until  # It was this call, heard badly.
                 failed_until, counted_until = 0, call.end + _ECHO_S * self._take.rate_hz
-                yield solved
+                if not self._is_echo(solved):
+                    yield solved
             elif call.start >= counted_until:
                 self.failures += 1
                 reach = self._array.longest_s.max() * self._take.rate_hz
@@ -178,16 +183,41 @@ class Locator:
         readings = find_arrivals(peaks, call.receiver, len(self._everyone), _ECHO_S)
         if fixes := array.fixes(readings):
             solved = Solved(call, fixes[0].arrivals, fixes, None)
-        elif (
-            readings
-            and not array.can_place(self._everyone)
-            and (bearing := array.bearing(readings[0]))
-        ):
-            solved = Solved(call, readings[0], [], bearing)
+        elif readings and not array.can_place(self._everyone):
+            solved = Solved(call, readings[0], [], array.bearing(readings[0]))
         else:
             return None
         self._explain(call, solved.arrivals)
         return solved
+
+    def _is_echo(self, solved: Solved) -> bool:
+        """An echo off the ground, a wall or the sea's surface seems to come from behind it, but to
+        have left at the same moment. A mixture of echoes and calls uses an arrival again."""
+        call, arrivals, fixes, _ = solved
+        speed_m_s, length_s = (
+            self._array.medium.speed_m_s,
+            (call.end - call.start) / self._take.rate_hz,
+        )
+        times_s = np.full(len(self._everyone), np.nan)
+        times_s[arrivals.receivers] = (
+            call.start / self._take.rate_hz + arrivals.times_s - arrivals.times_s[0]
+        )
+        left_s, doubt_s = np.nan, 0.0
+        if fixes:
+            range_m = np.linalg.norm(fixes[0].position_m - self._array.positions_m[call.receiver])
+            left_s, doubt_s = (
+                times_s[call.receiver] - range_m / speed_m_s,
+                fixes[0].error_m / speed_m_s,
+            )
+        is_echo = any(
+            np.count_nonzero(np.abs(times_s - earlier_s) < length_s / 4) >= _REUSED_ARRIVALS
+            or abs(left_s - earlier_left_s)
+            < length_s / 2 + min(doubt_s + earlier_doubt_s, _SAME_MOMENT_S)
+            for earlier_s, earlier_left_s, earlier_doubt_s in self._heard
+        )
+        if not is_echo:
+            self._heard.append((times_s, left_s, doubt_s))
+        return is_echo
 
     def _explain(self, call: Call, arrivals: Arrivals) -> None:
         """A receiver that was left out may have heard it at any time within reach."""
@@ -206,7 +236,7 @@ class Locator:
 
 
 def link(solved: list[Solved], rate_hz: int, tracks: Tracks) -> Iterator[Located]:
-    """Leaves out the echoes that seem to come from behind the ground or a wall."""
+    """Leaves out what follows a call at once from somewhere else, as a scattered echo does."""
     times_s, last_end = [each.call.start / rate_hz for each in solved], -np.inf
     fixes = choose_fixes(times_s, [each.fixes for each in solved])
     for (call, arrivals, _, bearing), time_s, fix in zip(solved, times_s, fixes, strict=True):

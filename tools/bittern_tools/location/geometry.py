@@ -23,16 +23,21 @@ _WORST_MISFIT = 0.05  # of the array's size
 
 class Medium(NamedTuple):
     speed_m_s: float
-    speed_error: float  # as a share
+    is_guessed: bool
     is_water: bool
+
+    @property
+    def speed_error(self) -> float:
+        """As a share. Twice that of a guess covers air from 0 to 40 degrees."""
+        return 0.018 if self.is_guessed else 0.002
 
     @classmethod
     def of(cls, is_water: bool, speed_m_s: float | None) -> Self:
         if speed_m_s is None:
-            return cls(1500 if is_water else 343, 0.008, is_water)
+            return cls(1500 if is_water else 343, True, is_water)
         if not np.isfinite(speed_m_s) or (is_water and speed_m_s < 1000):
             raise BitternError("Sound travels at about 343 m/s in air, and 1500 m/s in water.")
-        return cls(speed_m_s, 0.002, speed_m_s > 1000)
+        return cls(speed_m_s, False, speed_m_s > 1000)
 
 
 class Fix(NamedTuple):
@@ -67,6 +72,8 @@ class Array:
         receiver_error_m: float | None = None,
         heights_m: tuple[float, float] | None = None,
     ) -> None:
+        if receiver_error_m is not None and not np.isfinite(receiver_error_m):
+            raise BitternError("--receiver-error must be a number of metres.")
         self.positions_m, self.medium = positions_m, medium
         self.centre_m: Floats = positions_m.mean(axis=0)
         spacings_m = distances(positions_m, positions_m)
@@ -75,7 +82,7 @@ class Array:
         self._error_m = usual_m if receiver_error_m is None else receiver_error_m
         #: The greatest delay that each pair can have.
         self.longest_s: Floats = (1.04 * spacings_m + 4 * self._error_m) / medium.speed_m_s
-        if heights_m and not -np.inf <= heights_m[0] <= heights_m[1]:
+        if heights_m and not (np.isfinite(heights_m).all() and heights_m[0] <= heights_m[1]):
             raise BitternError("--heights must go from a low z to a higher one, or the same.")
         self._heights_m = heights_m or (-np.inf, np.inf)
         self._has_height = self._heights_m[0] == self._heights_m[1]
@@ -90,12 +97,13 @@ class Array:
     def can_place(self, receivers: Sequence[int]) -> bool:
         return len(receivers) >= 4 - self._has_height and self.dimensions(receivers) > 1
 
-    def bearing(self, arrivals: Arrivals) -> Bearing | None:
-        """Of a distant caller, by the two receivers that give their line its direction."""
-        if not {0, len(self.positions_m) - 1} <= set(arrivals.receivers):
-            return None
-        ends = [arrivals.receivers.index(each) for each in (0, len(self.positions_m) - 1)]
-        length_m = float(np.linalg.norm(self.positions_m[0] - self.positions_m[-1]))
+    def bearing(self, arrivals: Arrivals) -> Bearing:
+        """Of a distant caller, by the two furthest apart that heard it."""
+        places_m = self.positions_m[arrivals.receivers] @ (
+            self.positions_m[-1] - self.positions_m[0]
+        )
+        ends = [int(places_m.argmin()), int(places_m.argmax())]
+        length_m = np.linalg.norm(np.diff(self.positions_m[arrivals.receivers][ends], axis=0))
         cosine = -np.diff(arrivals.times_s[ends])[0] * self.medium.speed_m_s / length_m
         blur = np.linalg.norm(self._blurs_m(arrivals)[ends]) / length_m
         spread = 2 * np.hypot(blur, cosine * self.medium.speed_error)
@@ -161,7 +169,7 @@ class Array:
         costs = fit.costs(points_m, paths_m)
         # With receivers to spare, a poor fit shows that the delays are worse than they seemed.
         scale = max(1, np.sqrt(costs.min() / max(1, len(paths_m) - 4 + self._has_height)))
-        if scale * np.median(blurs_m) > _WORST_MISFIT * self.size_m:
+        if scale > _RIVAL_MISFIT and scale * np.median(blurs_m) > _WORST_MISFIT * self.size_m:
             return None
 
         random, clouds = np.random.default_rng(0), list[Floats]()

@@ -10,14 +10,24 @@ from matplotlib.collections import EllipseCollection
 from matplotlib.figure import Figure
 
 from bittern_tools.location.calls import Located
+from bittern_tools.location.correlation import Floats
 from bittern_tools.location.geometry import Array, Fix
 
 _VIEWS = [("From above", 1), ("From the side", 2)]
 
 
+def _has_range(array: Array, fix: Fix) -> bool:
+    range_m = float(np.linalg.norm(fix.position_m - array.centre_m))
+    return fix.error_m < max(range_m, array.size_m) / 2 or range_m < 2 * array.size_m
+
+
 def _draw_view(axes: Axes, array: Array, tracks: Sequence[list[Fix]], upwards: int) -> None:
-    shown = [0, upwards]
-    for number, fixes in enumerate(tracks):
+    shown, vague = [0, upwards], list[Floats]()
+    for number, every in enumerate(tracks):
+        fixes = [fix for fix in every if _has_range(array, fix)]
+        vague += (fix.position_m for fix in every if not _has_range(array, fix))
+        if not fixes:
+            continue
         points_m = np.array([fix.position_m[shown] for fix in fixes])
         widths_m, colour = [2 * fix.error_m for fix in fixes], f"C{number % 10}"
         circles = EllipseCollection(
@@ -27,6 +37,10 @@ def _draw_view(axes: Axes, array: Array, tracks: Sequence[list[Fix]], upwards: i
         axes.add_collection(circles, autolim=False)
         axes.plot(*points_m.T, ".-", color=colour, linewidth=0.8)
         axes.plot(*points_m[0], "o", color=colour)
+    for position_m in vague:
+        way = (position_m - array.centre_m) / np.linalg.norm(position_m - array.centre_m)
+        ray_m = array.centre_m + np.outer([1, 2], way * array.size_m)
+        axes.plot(*ray_m[:, shown].T, ":", color="grey", linewidth=0.8)
     axes.plot(*array.positions_m[:, shown].T, "k^")
     for number, position_m in enumerate(array.positions_m[:, shown], start=1):
         axes.annotate(str(number), position_m, xytext=(5, 3), textcoords="offset points")
@@ -49,7 +63,8 @@ def draw(array: Array, calls: Sequence[tuple[float, Located]], path: Path) -> No
             _draw_view(axes, array, list(tracks.values()), upwards)
             axes.set_title(title)
         figure.supxlabel(
-            "Triangles are receivers. A track starts at its large dot, and rings are errors.",
+            "Triangles are receivers. A track starts at its large dot, and rings are errors. "
+            "Dotted lines point to calls whose distance is not known.",
             size="medium",
         )
     figure.savefig(path, dpi=120)

@@ -99,7 +99,9 @@ class Take:
                 ) from None
         _check_alike(files)
         first = files[paths[0]]
-        self.rate_hz, self.frames = first.format.rate_hz, min(f.frames for f in files.values())
+        self.rate_hz, self.frames = first.format.rate_hz, max(f.frames for f in files.values())
+        #: Those whose receivers are deaf for the last part.
+        self.short = [path for path, file in files.items() if file.frames < 0.99 * self.frames]
         self.start: datetime | None = first.start
         #: Each receiver's file, and its channel there.
         self.sources = [
@@ -145,9 +147,7 @@ def _channel(receiver: Receiver, path: str, channels: int) -> int:
             f"{receiver.place}: {path} has {channels} channels; say which 'channel'."
         )
     if (receiver.channel or 1) > channels:
-        raise BitternError(
-            f"{receiver.place}: {path} has no channel {receiver.channel}, only {channels}."
-        )
+        raise AudioError(f"it has no channel {receiver.channel}, which {receiver.place} names")
     return receiver.channel or 1
 
 

@@ -98,6 +98,8 @@ class Survey:
                 f"The receivers are {self.array.size_m:,.0f} m apart, and delays are limited to "
                 f"{_LONGEST_DELAY_SAMPLES:,} samples; are their positions in metres?"
             )
+        for path in take.short:
+            self._say(f"Warning: {path} ends before the others, and is left out from there on.")
         usual = "bats" if take.rate_hz >= _BAT_RATE_HZ else "birds"
         config = request.config or ("clicks" if request.medium.is_water else usual)
         if not request.config:
@@ -111,7 +113,9 @@ class Survey:
         return take, setup
 
     def _describe_array(self) -> None:
-        everyone = range(len(self._receivers))
+        everyone, medium = range(len(self._receivers)), self.array.medium
+        if medium.is_guessed:
+            self._say(f"Assuming {medium.speed_m_s:g} m/s; --sound-speed would shrink the errors.")
         if self.array.dimensions(everyone) == 1:
             self._say(
                 "Receivers in a line give only a bearing, from the line through the first and last."
@@ -134,8 +138,9 @@ def _row(array: Array, take: Take, located: Located) -> list[object]:
     if fix:
         place = [f"{metres:.3f}" for metres in (*fix.position_m, max(fix.error_m, 0.001))]
         east, north, up = fix.position_m - array.centre_m
-        angles = np.arctan2(east, north) % (2 * np.pi), np.arctan2(up, np.hypot(east, north))
-        direction = [f"{np.degrees(angle):.1f}" for angle in angles]
+        angles = np.arctan2([east, up], [north, np.hypot(east, north)])
+        azimuth, elevation = np.degrees(angles).round(1)
+        direction = [f"{degrees:.1f}" for degrees in (azimuth % 360, elevation)]
     start_s, utc = call.start / take.rate_hz, ""
     if take.start and take.start.tzinfo:
         utc = utc_text(take.start + timedelta(seconds=start_s))

@@ -111,7 +111,7 @@ def _stream(unit: Unit, file: AudioFile) -> Stream:
 
 def _outcome(unit: Unit, file: AudioFile, ears: Ears) -> Outcome:
     length_s = file.frames_read / file.format.rate_hz
-    band = band_warning(_worker.shared.setup, file.format.rate_hz, file.opening)
+    band = band_warning(_worker.shared.setup, file.format.rate_hz, file.opening, is_file=True)
     return Outcome(
         _stream(unit, file), file.anchor, ears.lags, length_s, file.damage, file.oddity, band
     )

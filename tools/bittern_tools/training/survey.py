@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import median_low
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ _BINS_PER_OCTAVE = 32
 _FLUTTER_DB = 3.5  # how far plain noise rises in a band of that many bins
 _CLEAR_RISE_DB = 5
 _SHARE_OF_THE_CLEAREST = 0.3
+_CROWDED_SHARE, _SHORTEST_SHARE = 0.3, 0.075
 _MARGIN = 2  # for overtones, and for other individuals
 
 
@@ -83,6 +85,16 @@ def _band_hz(
     return _EDGES_HZ[active[0]] / _MARGIN, _EDGES_HZ[active[-1] + 1] * _MARGIN
 
 
+def _are_crowded(labelled: Sequence[Surveyed], usual_s: float) -> bool:
+    """Whether, as in a song, the usual window would hold several classes at almost any time."""
+    changes = [
+        one.label != other.label and other.start_s - one.start_s < usual_s / 4
+        for each in labelled
+        for one, other in pairwise(each.recording.calls)
+    ]
+    return sum(changes) > _CROWDED_SHARE * sum(len(each.recording.calls) for each in labelled)
+
+
 def _window_s(labelled: Sequence[Surveyed], usual_s: float) -> float:
     """Long enough for a call. Where calls are not timed, a longer one is likelier to hold one."""
     calls_s, clips_s = [], []
@@ -93,6 +105,8 @@ def _window_s(labelled: Sequence[Surveyed], usual_s: float) -> float:
             else:
                 clips_s.append(each.length_s)
     if len(calls_s) >= len(clips_s):
+        if _are_crowded(labelled, usual_s):
+            return float(np.clip(1.5 * np.median(calls_s), _SHORTEST_SHARE * usual_s, usual_s))
         return float(np.clip(2 * np.median(calls_s), usual_s, 4 * usual_s))
     return float(np.clip(0.9 * np.median(clips_s), usual_s / 2, 2.5 * usual_s))
 

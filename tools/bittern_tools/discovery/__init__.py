@@ -1,0 +1,1 @@
+"""Finds the repertoire of song units in recordings that nobody has labelled."""
