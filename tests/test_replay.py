@@ -21,7 +21,7 @@ import soundfile
 
 from bittern.outputs.log import write_log
 from bittern.sources.file import AudioFile
-from bittern_tools.benchmark.speed import replay_command, write_joined
+from bittern_tools.benchmark.speed import command_usage, write_joined
 from scenes import HIGH_HZ, LOW_HZ, RATE_HZ, scene, setup_from, to_int16, tone_model
 from tiers import by_tier
 
@@ -397,8 +397,8 @@ def test_memory_does_not_grow_with_the_length_of_a_file(desk):
     song = [(0.2 * note, 0.2 * note + 0.1, 3000 + 300 * (note % 5)) for note in range(5, 40)]
     clips = [to_int16(scene(10, *song, rate_hz=44_100))]
     short, long = (
-        replay_command(
-            write_joined(clips, 44_100, seconds, desk / "a.wav"), desk / "out"
+        command_usage(
+            "replay", write_joined(clips, 44_100, seconds, desk / "a.wav"), desk / "out"
         ).resident_mb
         for seconds in (60, by_tier(900, 3600, 36_000))
     )

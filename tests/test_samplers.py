@@ -124,8 +124,13 @@ def test_the_sampler_leaves_the_joint_distribution_as_it_is():
     count = by_tier(6000, 15_000, 150_000)
 
     def measures(gamma, total, stickiness, shares, transitions, mean, covariance, states):
-        hypers = gamma, total, stickiness, shares[0], shares @ shares
-        moves = transitions.trace(), transitions[0, 1], np.square(transitions).sum()
+        hypers = gamma, total, stickiness, shares[0], shares @ shares, shares[states[0]]
+        moves = (
+            transitions.trace(),
+            transitions[0, 1],
+            np.square(transitions).sum(),
+            transitions[*states[:2]],
+        )
         normal = (
             *mean,
             mean[0] ** 2,

@@ -2,8 +2,7 @@
 #include "check.h"
 
 static float *random_floats(size_t count, uint64_t *seed) {
-    float *values = calloc(count, sizeof *values);
-    CHECK(values);
+    float *values = new_floats(count);
     for (size_t i = 0; i < count; i++) values[i] = (float)(0.1 + next_random(seed));
     return values;
 }

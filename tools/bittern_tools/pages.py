@@ -13,6 +13,14 @@ from matplotlib.image import imsave
 from bittern.native import Filterbank, decibels, resample
 
 _ROWS = 160
+_HEAD = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="generator" content="Bittern">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; img-src data:; media-src data:; style-src 'unsafe-inline'">
+"""
 
 
 def render(package: str, **values: Any) -> str:
@@ -21,7 +29,7 @@ def render(package: str, **values: Any) -> str:
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     source = resources.files(package).joinpath("report.html").read_text(encoding="utf-8")
-    return environment.from_string(source).render(values).encode(errors="replace").decode()
+    return environment.from_string(_HEAD + source).render(values).encode(errors="replace").decode()
 
 
 def _data_url(kind: str, content: io.BytesIO) -> str:

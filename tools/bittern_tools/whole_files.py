@@ -1,9 +1,6 @@
 """Audio files in memory, for the tools that learn from them."""
 
-import os
-
 import numpy as np
-import soundfile
 from numpy.typing import NDArray
 
 from bittern.errors import AudioError
@@ -35,14 +32,7 @@ def read_channels(path: str, time_expansion: int = 1) -> tuple[NDArray[np.float3
 
 def read_excerpt(path: str, start_s: float, end_s: float) -> tuple[NDArray[np.float32], int]:
     """Of its loudest channel."""
-    try:
-        with AudioFile(path) as described, soundfile.SoundFile(os.fsencode(path)) as file:
-            rate_hz = described.format.rate_hz
-            file.seek(round(start_s * rate_hz))
-            frames = file.read(
-                max(1, round((end_s - start_s) * rate_hz)), "float32", fill_value=0, always_2d=True
-            )
-    except soundfile.SoundFileError as error:
-        raise AudioError(str(error)) from error
-    channels = np.nan_to_num(frames.T, posinf=0, neginf=0)
+    with AudioFile(path) as file:
+        rate_hz = file.format.rate_hz
+        channels = file.read(round(start_s * rate_hz), max(1, round((end_s - start_s) * rate_hz))).T
     return channels[channels.var(axis=1).argmax()], rate_hz

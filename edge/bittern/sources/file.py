@@ -13,6 +13,7 @@ from typing import Self
 
 import numpy as np
 import soundfile
+from numpy.typing import NDArray
 
 from bittern import guano
 from bittern.errors import AudioError
@@ -128,6 +129,18 @@ class AudioFile:
         if self.opening is None:
             self.oddity = "holds no audio"
         yield End("damaged" if self.damage else "end")
+
+    def read(self, start: int, count: int) -> NDArray[np.float32]:
+        """Any stretch, in place of iterating. What is past the end, or not a number, is zero."""
+        block = np.zeros((count, self.format.channels), np.float32)
+        try:
+            if start < self.frames:
+                self._file.seek(start)
+                self._file.buffer_read_into(block, "float32")
+        except soundfile.SoundFileError as error:
+            raise AudioError("it is damaged") from error
+        block[~np.isfinite(block)] = 0
+        return block
 
     def _blocks(self) -> Iterator[Samples]:
         shape = (max(8192, _BLOCK_SAMPLES // self.format.channels), self.format.channels)

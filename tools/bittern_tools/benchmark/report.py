@@ -87,12 +87,8 @@ def _report_speed(
         say("  BirdNET was not timed: name its model with --birdnet.")
 
     say("Replay's peak memory")
-    write_table(
-        [
-            (
-                duration(seconds),
-                f"{speed.command_usage('replay', joined(seconds), scratch / 'out').resident_mb:.1f} MB",
-            )
-            for seconds in (60, 1800 if quick else 36_000)
-        ]
-    )
+    peaks_mb = {
+        seconds: speed.command_usage("replay", joined(seconds), scratch / "out").resident_mb
+        for seconds in (60, 1800 if quick else 36_000)
+    }
+    write_table([(duration(seconds), f"{peak_mb:.1f} MB") for seconds, peak_mb in peaks_mb.items()])

@@ -64,7 +64,7 @@ def mean_gains(whitening: Doubles, moments: Moments) -> Doubles:
     weights, apart = _pairs(moments)
     squares = np.square(apart @ whitening.transpose(0, 2, 1)).sum(axis=2)
     saved = apart.shape[2] * np.log1p(weights)
-    return np.asarray(saved - weights * np.maximum(squares, squares.T)) / 2
+    return np.asarray((saved - weights * np.maximum(squares, squares.T)) / 2)
 
 
 def merged(states: Integers, gains: Doubles) -> Integers | None:

@@ -1,6 +1,5 @@
 """The table of receivers, and the audio of each."""
 
-import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from datetime import datetime
@@ -9,7 +8,6 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple, Self
 
 import numpy as np
-import soundfile
 from numpy.typing import NDArray
 
 from bittern.config import Settings
@@ -118,8 +116,7 @@ class Take:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self._readers = {
-                path: stack.enter_context(soundfile.SoundFile(os.fsencode(path)))
-                for path in dict(self.sources)
+                path: stack.enter_context(self.open(path)) for path in dict(self.sources)
             }
             self._resources = stack.pop_all()
         return self
@@ -129,16 +126,8 @@ class Take:
 
     def read(self, start: int, end: int) -> NDArray[np.float32]:
         """Shaped (receivers, samples)."""
-        blocks = {}
-        for path, file in self._readers.items():
-            try:
-                file.seek(min(start, file.frames))
-                blocks[path] = file.read(end - start, "float32", always_2d=True, fill_value=0)
-            except soundfile.SoundFileError as error:
-                raise AudioError(f"{path} is damaged") from error
-        channels = np.array([blocks[path][:, n - 1] for path, n in self.sources], np.float32)
-        channels[~np.isfinite(channels)] = 0
-        return channels
+        blocks = {path: file.read(start, end - start) for path, file in self._readers.items()}
+        return np.array([blocks[path][:, channel - 1] for path, channel in self.sources])
 
 
 def _channel(receiver: Receiver, path: str, channels: int) -> int:
