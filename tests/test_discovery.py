@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -116,9 +117,13 @@ def test_the_report_fetches_nothing_and_keeps_a_files_name_as_text(bittern, writ
 
 def test_running_again_gives_the_same_and_never_loses_an_edit(bittern, songs):
     bittern("discover", ".", "-o", "out")
+    bittern("discover", ".", "-o", "again")
+    assert table("again/units.csv") == table("out/units.csv")
     first = {path: path.read_bytes() for path in Path("out").rglob("*.*")}
     bittern("discover", ".", "-o", "out")
     assert {path: path.read_bytes() for path in Path("out").rglob("*.*")} == first
+    soundfile.write("quiet.wav", scene(2), RATE_HZ)
+    assert "left as they are" in bittern("discover", "quiet.wav", "-o", "out", status=2).stderr
     Path("out/names.csv").write_text("unit,name\nA,intro\n")
     assert "names.csv holds work" in bittern.refusal("discover", "songs", "-o", "out")
 
@@ -147,7 +152,7 @@ def test_clips_that_are_already_cut_are_one_unit_each(write_audio, method):
     random = np.random.default_rng(0)
     for number, name in enumerate(PHRASE * 8):
         sound = np.pad(unit(name, random), 60)
-        write_audio(f"clips/{number:02}.wav", sound + random.normal(0, 0.001, len(sound)))
+        write_audio(f"clips/call{number}.wav", sound + random.normal(0, 0.001, len(sound)))
     found = Discovery(Request(["clips"], method)).run()
     assert labels_of(found) == PHRASE.upper() * 8
     assert [found.spelt(phrase) for phrase in found.phrases()] == ["A+ B C D"]
@@ -190,8 +195,9 @@ def test_a_song_with_no_noise_at_all_is_read(write_audio):
         scene(0.05, (0.01, 0.04, 1000)),
         scene(3, (1, 1.1, 1000)),
         np.ones(1),
+        scene(40) * np.repeat(np.random.default_rng(0).lognormal(0, 1, 160), RATE_HZ // 4),
     ],
-    ids=["silence", "hiss", "rumble", "dropout", "short", "one call", "one sample"],
+    ids=["silence", "hiss", "rumble", "dropout", "short", "one call", "one sample", "gusts"],
 )
 def test_no_unit_is_invented(write_audio, method, samples):
     write_audio("a.wav", samples, subtype="FLOAT")
@@ -207,6 +213,35 @@ def test_finding_nothing_says_so_and_a_bad_file_stops_no_others(bittern, write_a
     assert table("out/units.csv") == []
     soundfile.write("in/b.wav", np.zeros(100), 192_000)
     assert "192000 Hz" in bittern.refusal("discover", "in", "-o", "out")
+
+
+def test_a_few_long_whistles_do_not_blur_the_short_notes(write_audio):
+    whistles = scene(
+        4, *((start_s, start_s + 0.9, 6500) for start_s in (0.3, 1.5, 2.7)), noise=0.001
+    )
+    write_audio("a.wav", np.r_[song(0)[0], whistles])
+    assert labels_of(Discovery(Request(["a.wav"])).run()) == PHRASE.upper() * 5 + "EEE"
+
+
+def test_rare_units_are_kept_apart(write_audio):
+    calls = [(0.3 * n, 0.3 * n + 0.08, 6500 if n % 2 else 600) for n in range(1, 11)]
+    write_audio("a.wav", np.r_[song(0, phrases=60)[0], scene(3.5, *calls, noise=0.001)])
+    assert labels_of(Discovery(Request(["a.wav"])).run()).endswith("D" + "EF" * 5)
+
+
+def test_what_can_be_read_of_a_damaged_file_is_used(bittern, write_audio):
+    path = write_audio("a.flac", song(0, phrases=30)[0])
+    path.write_bytes(path.read_bytes()[: int(0.9 * path.stat().st_size)])
+    done = bittern("discover", path, "-o", "out", status=1)
+    assert done.stderr.count("damaged") == 1
+    assert len(table("out/units.csv")) > 150
+
+
+def test_a_project_that_is_copied_uses_its_own_audio(bittern, songs):
+    bittern("discover", Path("songs").absolute(), "-o", "out")
+    for name in ("songs", "out"):
+        shutil.copytree(name, Path("copy", name))
+    assert Path(Reader().labelled([Path("copy/out")])[0].path).samefile("copy/songs/0.wav")
 
 
 def test_nmi_is_scikit_learns():

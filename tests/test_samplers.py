@@ -218,7 +218,10 @@ def test_sorting_finds_how_many_units_there_are(sorter, units):
     labels = np.arange(140) % units
     noise = random.normal(size=(140, 20)) * np.geomspace(1.5, 0.1, 20)
     points = (4 * random.normal(size=(units, 20))[labels] + noise).astype(np.float32)
-    assert adjusted_rand_score(labels, clustering.clearest(sorter, points, seed=0)) == 1
+    groups = clustering.clearest(sorter, points, seed=0).groups
+    assert {each.tobytes() for each in groups} == {
+        points[labels == n].tobytes() for n in range(units)
+    }
 
 
 def test_the_gain_of_merging_is_the_change_in_the_transitions_likelihood():

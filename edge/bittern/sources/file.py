@@ -139,7 +139,7 @@ class AudioFile:
                 self._file.buffer_read_into(block, "float32")
         except soundfile.SoundFileError as error:
             raise AudioError("it is damaged") from error
-        block[~np.isfinite(block)] = 0
+        block[~(np.abs(block) < 2.0**32)] = 0
         return block
 
     def _blocks(self) -> Iterator[Samples]:

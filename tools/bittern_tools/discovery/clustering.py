@@ -2,24 +2,22 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.cluster.hierarchy
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 
 from bittern_tools.discovery.conjugate import Doubles, Frames, Integers
 
 FEWEST_OF_A_UNIT = 3
 MOST_UNITS = 60
-NO_UNIT = -1
-_MOST_SORTED = 2500
+_LEAST_APART_DB = 2
 _WIDEST_UNIT_DB = 5  # Sounds that differ by more are not one unit, though they may grade.
 _LEAST_CLARITY = 0.06  # in silhouette, over that of a single cloud
 _AS_CLEAR = 0.012  # Of the sortings that are nearly as clear as any, the coarsest is taken,
 _FEW_UNITS, _PLAINLY_CLEAR = 4, 0.25  # but a faint division into a few says only high or low.
 _MOST_PROPAGATED = 1000
-_FURTHEST_RADII = 2.5
 
 #: Gives sortings into those numbers of clusters.
 Sorter: TypeAlias = Callable[[Frames, range, int], Iterator[Integers]]
@@ -83,57 +81,47 @@ def _by_chance(points: Frames, counts: range, seed: int) -> Doubles:
     return np.asarray(np.mean(scores, axis=0) + np.std(scores, axis=0))
 
 
-def clearest(sorter: Sorter, points: Frames, seed: int) -> Integers:
+class Sorting(NamedTuple):
+    groups: list[Frames]
+    is_plain: bool  # They lie well apart.
+
+
+def _groups(points: Frames, labels: Integers) -> list[Frames]:
+    return [points[labels == label] for label in np.unique(labels)]
+
+
+def clearest(sorter: Sorter, points: Frames, seed: int) -> Sorting:
     """Any cloud can be cut in two with a fair silhouette. So each sorting is set against that of
     a cloud with no clusters in it, as in the gap statistic."""
-    counts = range(2, min(MOST_UNITS, len(points) // FEWEST_OF_A_UNIT) + 1)
-    with warnings.catch_warnings(action="ignore"):  # of points that are all alike
-        sortings = (
-            {len(np.unique(each)): each for each in sorter(points, counts, seed)} if counts else {}
-        )
+    counts, whole = (
+        range(2, min(MOST_UNITS, len(points) // FEWEST_OF_A_UNIT) + 1),
+        Sorting([points], False),
+    )
+    if not counts:
+        return whole
     distances, by_chance = _distances(points), _by_chance(points, counts, seed)
-    clarity = {
-        count: silhouette(distances, sortings[count]) - chance
-        for count, chance in zip(counts, by_chance, strict=True)
-        if count in sortings
-    }
-    best = max(clarity.values(), default=-1)
-    if not clarity or (best < _LEAST_CLARITY and _radius_db(points) < _WIDEST_UNIT_DB):
-        return np.zeros(len(points), int)
-    if best < _PLAINLY_CLEAR and _radius_db(points) >= _WIDEST_UNIT_DB:
+    sortings: dict[int, list[Frames]] = {}
+    clarity: dict[int, float] = {}
+    with warnings.catch_warnings(action="ignore"):  # of points that are all alike
+        for labels in sorter(points, counts, seed):
+            groups = _groups(points, labels)
+            if (
+                len(groups) in counts
+                and pdist([each.mean(axis=0) for each in groups]).min() > _LEAST_APART_DB
+            ):
+                sortings[len(groups)] = groups
+                clarity[len(groups)] = (
+                    silhouette(distances, labels) - by_chance[len(groups) - counts[0]]
+                )
+    best, is_wide = max(clarity.values(), default=-1), radius_db(points) >= _WIDEST_UNIT_DB
+    if not clarity or (best < _LEAST_CLARITY and not is_wide):
+        return whole
+    if best < _PLAINLY_CLEAR and is_wide:
         clarity = {count: each for count, each in clarity.items() if count > _FEW_UNITS} or clarity
         best = max(clarity.values())
-    return next(sortings[count] for count, each in clarity.items() if each >= best - _AS_CLEAR)
+    count = min(count for count, each in clarity.items() if each >= best - _AS_CLEAR)
+    return Sorting(sortings[count], best >= _PLAINLY_CLEAR)
 
 
-def _radius_db(points: Frames) -> float:
+def radius_db(points: Frames) -> float:
     return float(np.sqrt(points.var(axis=0, ddof=1).sum()))
-
-
-class Repertoire(NamedTuple):
-    centres: Frames
-    reaches: Doubles  # A sound that is further from its nearest unit is of none.
-
-    @classmethod
-    def learn(cls, points: Frames, sorter: Sorter, seed: int) -> Self:
-        if len(points) > _MOST_SORTED:
-            points = np.random.default_rng(seed).choice(points, _MOST_SORTED, replace=False)
-        labels = (
-            clearest(sorter, points, seed) if len(points) >= FEWEST_OF_A_UNIT else np.zeros(0, int)
-        )
-        members = [points[labels == label] for label in np.unique(labels)]
-        units = [each for each in members if len(each) >= FEWEST_OF_A_UNIT]
-        centres = np.array([each.mean(axis=0) for each in units], np.float32).reshape(
-            -1, points.shape[1]
-        )
-        radii = np.array([_radius_db(each) for each in units])
-        usual = np.median(radii) if units else 0
-        return cls(centres, _FURTHEST_RADII * np.maximum(radii, max(usual, 1)))
-
-    def assign(self, points: Frames) -> tuple[Integers, Doubles]:
-        """Each sound's unit, and its distance from that."""
-        if not len(self.centres):
-            return np.full(len(points), NO_UNIT), np.zeros(len(points))
-        distances = cdist(points, self.centres)
-        nearest, least = distances.argmin(axis=1), distances.min(axis=1)
-        return np.where(least <= self.reaches[nearest], nearest, NO_UNIT), least

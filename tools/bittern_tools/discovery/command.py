@@ -68,7 +68,8 @@ def discover(
 
     began = time.perf_counter()
     request = Request(audio, method, seed, covariance, Wishes(band, unit_s, clips))
-    discovery = Discovery(request, ignored=check_folder(output))
+    check_folder(output)
+    discovery = Discovery(request)
     scale = discovery.scale
     console.note(
         f"Listening from {scale.low_hz:.0f} to {scale.high_hz:.0f} Hz, in frames of "
@@ -85,11 +86,11 @@ def discover(
         console.say(f"To see and hear them, open {output / REPORT}")
     elif len(song.sounds):
         console.say(
-            f"Found no unit: of {console.count(len(song.sounds), 'sound')}, no three are alike."
+            f"Found no unit: {console.count(len(song.sounds), 'sound')}, but all noise or unalike."
         )
     else:
         console.say(
-            "Found no unit: the audio is too short, or nothing in it rises above the noise."
+            "Found no unit: the audio is too short, or nothing in that band rises above the noise."
         )
     if discovery.unreadable:
         raise click.exceptions.Exit(SOMETHING_FAILED)

@@ -1,6 +1,7 @@
 """Learns a repertoire from a sample of the audio, and then reads all of it as a stream."""
 
 import heapq
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from string import ascii_uppercase
@@ -12,7 +13,6 @@ from bittern.errors import AudioError, BitternError
 from bittern.sources.file import AudioFile
 from bittern.sources.folders import find_audio
 from bittern_tools import console
-from bittern_tools.discovery.clustering import NO_UNIT, Repertoire
 from bittern_tools.discovery.conjugate import Frames
 from bittern_tools.discovery.features import (
     Piece,
@@ -22,9 +22,11 @@ from bittern_tools.discovery.features import (
     powers_in_pieces,
 )
 from bittern_tools.discovery.methods import METHODS, Ear
+from bittern_tools.discovery.repertoire import NO_UNIT, Repertoire
 from bittern_tools.discovery.scale import Scale, Source, Wishes, choose_scale
 from bittern_tools.discovery.segments import LONGEST_FRAMES, SHORTEST_FRAMES, Segments, describe
 from bittern_tools.discovery.song import SOUND, Song
+from bittern_tools.labels.discovered import COMPOSED, MANIFEST
 
 _SAMPLE_FRAMES = 120_000
 _FEWEST_FRAMES = 100
@@ -77,12 +79,11 @@ def _sounds(
 
 
 class Discovery:
-    def __init__(self, request: Request, ignored: Sequence[Path] = ()) -> None:
-        """`ignored` are the files of an earlier discovery, which may lie among the audio."""
+    def __init__(self, request: Request) -> None:
         self._request = request
         self.unreadable: set[str] = set()
-        own = {path.resolve() for path in ignored}
-        paths = [p for p in find_audio(request.audio, console.warn) if Path(p).resolve() not in own]
+        found = find_audio(request.audio, console.warn)
+        paths = [path for path in found if path in request.audio or not _is_composed(path)]
         self._sources = [
             each for each in self._each(paths, _describe_file, "Opening") if each.length_s
         ]
@@ -97,6 +98,8 @@ class Discovery:
                 f"{fastest.rate_hz} Hz, so they share too little of their bands; give them apart."
             )
         self.scale: Scale = choose_scale(self._sources, request.wishes)
+        if self.scale.are_clips:
+            self._sources.sort(key=lambda source: _by_numbers(source.path))
         self._floor = self._shared_floor() if self.scale.are_clips else None
 
     def run(self) -> Song:
@@ -104,16 +107,16 @@ class Discovery:
         method = METHODS[request.method]
         has_sound = any(piece.height_db.max() > _ACTIVE_DB for piece in sample)
         if sum(len(piece.mfcc) for piece in sample) < _FEWEST_FRAMES or not has_sound:
-            return Song(self._read_whole(), scale, [], np.empty(0, SOUND), "")
+            return Song(self._sources, scale, [], np.empty(0, SOUND), "")
         ear = method.learn(sample, scale, request.seed, request.family)
         points = [each for piece in sample for _, each in _sounds(ear, [piece], scale.are_clips)]
-        repertoire = Repertoire.learn(np.concatenate(points), method.sorter, request.seed)
+        repertoire = Repertoire.learn(
+            np.concatenate(points), method.sorter, request.seed, scale.are_clips
+        )
 
         def decode(source: Source) -> tuple[Source, np.ndarray]:
             parts, hop_s = [np.empty(0, SOUND)], hop_of(source, scale) / source.rate_hz
-            for segments, described in _sounds(
-                ear, pieces(source, scale, self._floor), scale.are_clips
-            ):
+            for segments, described in _sounds(ear, self._pieces(source), scale.are_clips):
                 parts.append(part := np.zeros(len(segments), SOUND))
                 part["start_s"], part["end_s"] = np.minimum(segments.T * hop_s, source.length_s)
                 part["unit"], part["oddness"] = repertoire.assign(described)
@@ -131,13 +134,18 @@ class Discovery:
         names = list(map(_unit_name, range(len(order))))
         return Song([source for source, _ in decoded], scale, names, sounds, ear.summary)
 
-    def _read_whole(self) -> list[Source]:
-        return [source for source in self._sources if source.path not in self.unreadable]
+    def _pieces(self, source: Source) -> Iterator[Piece]:
+        return pieces(source, self.scale, self._report, self._floor)
+
+    def _report(self, path: str, reason: object) -> None:
+        if path not in self.unreadable:
+            self.unreadable.add(path)
+            console.unreadable(path, reason)
 
     def _shared_floor(self) -> Frames | None:
         some = self._sources[:: 1 + len(self._sources) // _CLIPS_FOR_A_FLOOR]
         powers = self._each(
-            some, lambda each: list(powers_in_pieces(each, self.scale))[:1], "Reading"
+            some, lambda each: list(powers_in_pieces(each, self.scale, self._report))[:1], "Reading"
         )
         heard = [power for first in powers for power in first]
         return noise_floor(np.concatenate(heard)) if heard else None
@@ -149,7 +157,7 @@ class Discovery:
 
         def offer(source: Source) -> None:
             nonlocal frames
-            for piece in pieces(source, self.scale, self._floor):
+            for piece in self._pieces(source):
                 weight = 0.001 + np.mean(piece.height_db > _ACTIVE_DB)
                 heapq.heappush(
                     kept, (-random.exponential(1 / weight), source.path, piece.first, piece)
@@ -170,12 +178,20 @@ class Discovery:
                 show_share(done / len(items))
                 path = item if isinstance(item, str) else item.path
                 try:
-                    if path not in self.unreadable:
-                        results.append(work(item))
+                    results.append(work(item))
                 except AudioError as error:
-                    self.unreadable.add(path)
-                    console.unreadable(path, error)
+                    self._report(path, error)
         return results
+
+
+def _is_composed(path: str) -> bool:
+    """An earlier discovery's song must not pass for a recording."""
+    return Path(path).name == COMPOSED and Path(path).with_name(MANIFEST).exists()
+
+
+def _by_numbers(path: str) -> str:
+    """Sorts call2 before call10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path)
 
 
 def _describe_file(path: str) -> Source:

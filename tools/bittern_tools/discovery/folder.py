@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -19,18 +20,25 @@ from bittern_tools.console import cell
 from bittern_tools.discovery.report import render
 from bittern_tools.discovery.song import OTHER, Song
 from bittern_tools.discovery.synthesis import compose, rate_of
-from bittern_tools.labels.discovered import MANIFEST, NAMES, UNITS, Manifest, read_manifest
+from bittern_tools.labels.discovered import (
+    COMPOSED,
+    MANIFEST,
+    NAMES,
+    UNITS,
+    Manifest,
+    read_manifest,
+)
 from bittern_tools.packaging import check_destination, save
 
 REPORT = "report.html"
-_TRANSITIONS, _PHRASES, _SONG, _RAVEN = "transitions.csv", "phrases.csv", "song.wav", "raven"
+_TRANSITIONS, _PHRASES, _RAVEN = "transitions.csv", "phrases.csv", "raven"
 
 
 def _replaceable(folder: Path) -> list[Path]:
     """An earlier discovery's files, so long as nobody has changed them."""
     digests = read_manifest(folder).digests if (folder / MANIFEST).exists() else {}
-    paths = [folder / name for name in (UNITS, NAMES, REPORT, _TRANSITIONS, _PHRASES, _SONG)]
-    present = [path for path in [*paths, *(folder / _RAVEN).glob("*")] if path.is_file()]
+    paths = [folder / name for name in (UNITS, NAMES, REPORT, _TRANSITIONS, _PHRASES, COMPOSED)]
+    present = [path for path in [*paths, *(folder / _RAVEN).glob("[!.]*")] if path.is_file()]
     for path in present:
         if digests.get(path.relative_to(folder).as_posix()) != _digest(path.read_bytes()):
             raise BitternError(f"{path} holds work that would be lost; give -o another folder.")
@@ -41,10 +49,10 @@ def _digest(content: bytes) -> str:
     return xxhash.xxh3_64_hexdigest(content)
 
 
-def check_folder(folder: Path) -> list[Path]:
-    """Before any long work. Gives the files that will be replaced."""
+def check_folder(folder: Path) -> None:
+    """Before any long work."""
     check_destination(folder / UNITS, [".csv"])
-    return _replaceable(folder)
+    _replaceable(folder)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
@@ -100,7 +108,7 @@ def _contents(song: Song, seed: int, folder: Path) -> Iterator[tuple[str, bytes]
     soundfile.write(
         sound, composed * 0.8 / np.abs(composed).max(initial=1e-9), rate_of(song), format="WAV"
     )
-    yield _SONG, sound.getvalue()
+    yield COMPOSED, sound.getvalue()
     yield (
         REPORT,
         render(song, phrases, composed, track, shlex.quote(printable(str(folder)))).encode(),
@@ -109,16 +117,21 @@ def _contents(song: Song, seed: int, folder: Path) -> Iterator[tuple[str, bytes]
 
 def write_folder(song: Song, seed: int, folder: Path) -> None:
     contents = dict(_contents(song, seed, folder))
-    for path in _replaceable(folder):
+    earlier = _replaceable(folder)
+    if not song.names and folder / NAMES in earlier:
+        raise BitternError(f"No unit was found, so those in '{folder}' are left as they are.")
+    for path in earlier:
         path.unlink()
     audio = {
-        cell(printable(each.path)): printable(str(Path(each.path).absolute()))
+        cell(printable(each.path)): [
+            printable(os.path.relpath(path, folder.resolve())),
+            printable(str(path)),
+        ]
         for each in song.sources
+        for path in [Path(each.path).resolve()]
     }
     digests = {name: _digest(content) for name, content in contents.items()}
-    manifest = msgspec.json.encode(
-        Manifest(audio=audio, are_clips=song.scale.are_clips, digests=digests)
-    )
+    manifest = msgspec.json.encode(Manifest(audio=audio, digests=digests))
     # First, so that a run that is stopped part-way leaves nothing that seems to be the user's.
     save(msgspec.json.format(manifest), folder / MANIFEST)
     for name, content in contents.items():

@@ -52,7 +52,7 @@ class StateEar:
         self._is_sound = (heights_db > self._background_db + _QUIET_DB) | ~self._is_used
         quiet = np.count_nonzero(~self._is_sound)
         self.summary = (
-            f"{name} with {self._is_used.sum()} states, of which {quiet} are background, "
+            f"{name} with {self._is_used.sum()} states ({quiet} for background), "
             f"after {settled.sweeps} sweeps"
         )
 

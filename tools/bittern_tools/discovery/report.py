@@ -8,8 +8,8 @@ import numpy as np
 
 from bittern.sources.folders import printable
 from bittern_tools import console, pages
-from bittern_tools.discovery.clustering import NO_UNIT
 from bittern_tools.discovery.conjugate import Frames
+from bittern_tools.discovery.repertoire import NO_UNIT
 from bittern_tools.discovery.song import Phrase, Song
 from bittern_tools.discovery.synthesis import audio_of, excerpt, rate_of
 

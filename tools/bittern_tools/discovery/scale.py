@@ -78,19 +78,21 @@ def _height_db(power: Frames) -> Frames:
 
 
 def _unit_s(excerpts: Sequence[_Excerpt]) -> float:
-    """The length of the sound that a loud moment is typically a part of."""
+    """A quarter of the loud time is in shorter sounds. A few long notes must not decide it."""
     lengths_s = [np.empty(0)]
     for excerpt in excerpts:
         height_db = _height_db(excerpt.power)
         quiet_db, loud_db = np.percentile(height_db, [10, 99])
         if loud_db > quiet_db + 2 * _LEAST_RISE_DB:
-            lengths_s.append(
-                np.diff(runs(height_db > (quiet_db + loud_db) / 2))[:, 0] * excerpt.hop_s
-            )
+            # A faint sound flickers, so each is followed down to a lower level than finds it.
+            sounds = runs(height_db > quiet_db + (loud_db - quiet_db) / 4)
+            is_loud = np.maximum.reduceat(height_db, sounds[:, 0]) > (quiet_db + loud_db) / 2
+            lengths_s.append(np.diff(sounds[is_loud])[:, 0] * excerpt.hop_s)
     every_s = np.sort(np.concatenate(lengths_s))
     if not len(every_s):
         return _USUAL_UNIT_S
-    return float(every_s[np.searchsorted(np.cumsum(every_s), every_s.sum() / 2)])
+    weights = np.cumsum(every_s)
+    return float(every_s[np.searchsorted(weights, weights[-1] / 4)])
 
 
 def _look_cut(sources: Sequence[Source], powers: Sequence[Frames]) -> bool:
@@ -113,7 +115,7 @@ def choose_scale(sources: Sequence[Source], wishes: Wishes) -> Scale:
     slowest = min(sources, key=lambda source: source.rate_hz)
     top_hz = _TOP_SHARE * slowest.rate_hz
     low_hz, high_hz = wishes.band_hz or (_BOTTOM_SHARE * slowest.rate_hz, top_hz)
-    if low_hz >= min(high_hz, top_hz):
+    if not 0 <= low_hz < min(high_hz, top_hz):
         raise BitternError(
             f"The band must run from a low frequency to a higher one, and {slowest.path} holds "
             f"little above {top_hz:.0f} Hz."

@@ -1,7 +1,7 @@
 """From a piece's frames to its sounds, and from each sound to one vector that describes it."""
 
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +10,13 @@ from bittern_tools.discovery.conjugate import Frames
 
 Segments: TypeAlias = NDArray[np.intp]  # rows of first frame and end
 
-SHORTEST_FRAMES, LONGEST_FRAMES = 4, 600
+SHORTEST_FRAMES, LONGEST_FRAMES = 4, 1000
 _LEAST_PEAK_DB = 5  # above the background
 _MOST_EDGE_DB, _EDGE_SHARE = 6.5, 0.4  # A sound reaches down this close to the background,
 _RISE_DB, _FALL_DB = 35, 30  # but starts and ends no further below its peak, which cuts off echoes.
 _DEEP_DIP_DB, _LEAST_DIP_DB = 20, 6
 
-_SLICES = 10
+_SLICES, _SMOOTH_COEFFICIENTS = 10, 3
 _LOUDNESS_WEIGHT = 0.2  # A caller that turns its head is still singing the same unit.
 _DB_PER_LOG_LENGTH = 10
 
@@ -67,3 +67,23 @@ def describe(frames: Frames, segments: Segments) -> Frames:
     slices[..., 0] -= (1 - _LOUDNESS_WEIGHT) * slices[..., 0].mean(axis=1, keepdims=True)
     shapes = slices.reshape(len(segments), _SLICES * frames.shape[1]) / np.sqrt(_SLICES)
     return np.hstack([shapes, _DB_PER_LOG_LENGTH * np.log(lengths)]).astype(np.float32)
+
+
+class Likeness(NamedTuple):
+    """What some sounds have in common. Gusts, waves and crackles share only a smooth spectrum."""
+
+    pattern_db: float  # the fine detail of their mean spectrum
+    pattern_ratio: float  # of that, to how far each strays from it
+    length_spread: float  # as a share
+
+    @classmethod
+    def of(cls, descriptions: Frames) -> Self:
+        detail = descriptions[:, :-1].reshape(len(descriptions), _SLICES, -1)[
+            ..., _SMOOTH_COEFFICIENTS:
+        ]
+        variance = float(detail.var(axis=0, ddof=1).sum())
+        pattern_db = (
+            max(0, float(np.square(detail.mean(axis=0)).sum()) - variance / len(detail)) ** 0.5
+        )
+        length_spread = float(descriptions[:, -1].std(ddof=1)) / _DB_PER_LOG_LENGTH
+        return cls(pattern_db, pattern_db / (variance**0.5 + 1e-9), length_spread)

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from bittern_tools.discovery.clustering import FEWEST_OF_A_UNIT, NO_UNIT
+from bittern_tools.discovery.clustering import FEWEST_OF_A_UNIT
 from bittern_tools.discovery.conjugate import Doubles
+from bittern_tools.discovery.repertoire import NO_UNIT
 from bittern_tools.discovery.scale import Scale, Source
 
 #: `oddness` is the distance from its unit's centre.

@@ -1,5 +1,6 @@
 """A folder that `bittern discover` wrote, with the names that its user has given the units."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,13 +11,13 @@ from bittern_tools.labels.recording import BACKGROUND, Call
 from bittern_tools.tables import read_table
 
 MANIFEST, UNITS, NAMES = "discovery.json", "units.csv", "names.csv"
+COMPOSED = "song.wav"
 MANIFEST_VERSION = 1
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     version: int = MANIFEST_VERSION
-    audio: dict[str, str]  # each file's whole path, by its name in the table
-    are_clips: bool
+    audio: dict[str, list[str]]  # by its name in the table: its path from the folder, and whole
     digests: dict[str, str]  # of the folder's files, as they were written
 
 
@@ -47,8 +48,8 @@ def _names(folder: Path, units: set[str]) -> dict[str, str]:
 
 
 def read_discovered(folder: Path) -> Iterator[tuple[str, list[Call]]]:
-    """Every file that was listened to, with its units. It is sought where it was, and then by the
-    path in the table, from here and from beside the folder."""
+    """Every file that was listened to, with its units. It is sought by the way that led to it from
+    the folder, then where it was, and then by the path in the table."""
     manifest = read_manifest(folder)
     rows = read_table(folder / UNITS, ["file", "start_s", "end_s", "label"])
     names = _names(folder, {row["label"] for row in rows})
@@ -59,6 +60,6 @@ def read_discovered(folder: Path) -> Iterator[tuple[str, list[Call]]]:
         label = names[row["label"].casefold()]
         if label and label.casefold() not in BACKGROUND:
             calls[row["file"]].append(Call(*row.span_s("start_s", "end_s"), label))
-    for name, path in manifest.audio.items():
-        places = [path, name, str(folder.absolute().parent / name)]
-        yield next(filter(lambda place: Path(place).is_file(), places), path), calls[name]
+    for name, paths in manifest.audio.items():
+        places = [*(os.path.normpath(folder.resolve() / path) for path in paths), name]
+        yield next(filter(lambda place: Path(place).is_file(), places), places[0]), calls[name]
