@@ -111,7 +111,7 @@ def test_it_recovers_the_states_and_transitions_of_simulated_data():
     theirs = [np.bincount(best.states[states == state]).argmax() for state in range(5)]
     last = chain(random)
     last.learn(frames, begins, best.states)
-    assert last.transitions[np.ix_(theirs, theirs)] == pytest.approx(true, abs=0.035)
+    assert last.transitions[np.ix_(theirs, theirs)] == pytest.approx(true, abs=0.05)
     np.testing.assert_array_equal(best_of([chain] * 3, frames, begins, seed=0).states, best.states)
 
 

@@ -83,10 +83,11 @@ def _with_rare_units(
     Both are sorted again, by themselves."""
     loosest_db = _LOOSE_RADII * _usual_radius_db(groups)
     for group in groups:
-        parts, is_plain = (
-            clearest(sorter, group, seed) if radius_db(group) > loosest_db else ([], False)
+        parts = (
+            _large(clearest(sorter, group, seed).groups) if radius_db(group) > loosest_db else []
         )
-        yield from _large(parts) if is_plain else [group]
+        are_tighter = parts and _LOOSE_RADII * max(map(radius_db, parts)) < radius_db(group)
+        yield from parts if are_tighter else [group]
     strays = points[Repertoire.of(groups).assign(points)[0] == NO_UNIT]
     for part in _large(clearest(sorter, _some(strays, seed), seed).groups):
         if radius_db(part) <= loosest_db:
