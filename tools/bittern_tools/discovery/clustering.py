@@ -17,6 +17,7 @@ _WIDEST_UNIT_DB = 5  # Sounds that differ by more are not one unit, though they 
 _LEAST_CLARITY = 0.06  # in silhouette, over that of a single cloud
 _AS_CLEAR = 0.012  # Of the sortings that are nearly as clear as any, the coarsest is taken,
 _FEW_UNITS, _PLAINLY_CLEAR = 4, 0.25  # but a faint division into a few says only high or low.
+_PLAINLY_TWO = 0.5
 _MOST_PROPAGATED = 1000
 
 #: Gives sortings into those numbers of clusters.
@@ -121,6 +122,18 @@ def clearest(sorter: Sorter, points: Frames, seed: int) -> Sorting:
         best = max(clarity.values())
     count = min(count for count, each in clarity.items() if each >= best - _AS_CLEAR)
     return Sorting(sortings[count], best >= _PLAINLY_CLEAR)
+
+
+def halved(points: Frames) -> list[Frames]:
+    """Again and again, for as long as the halves are plainly two units."""
+    if len(points) < 2 * FEWEST_OF_A_UNIT:
+        return [points]
+    labels = next(by_ward(points, range(2, 3), seed=0))
+    halves = _groups(points, labels)
+    if len(halves) < 2 or silhouette(_distances(points), labels) < _PLAINLY_TWO:
+        return [points]
+    is_apart = np.linalg.norm(halves[0].mean(axis=0) - halves[1].mean(axis=0)) > _WIDEST_UNIT_DB
+    return [part for half in halves for part in halved(half)] if is_apart else [points]
 
 
 def radius_db(points: Frames) -> float:

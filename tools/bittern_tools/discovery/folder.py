@@ -132,6 +132,7 @@ def write_folder(song: Song, seed: int, folder: Path) -> None:
     }
     digests = {name: _digest(content) for name, content in contents.items()}
     manifest = msgspec.json.encode(Manifest(audio=audio, digests=digests))
+    folder.mkdir(parents=True, exist_ok=True)
     # First, so that a run that is stopped part-way leaves nothing that seems to be the user's.
     save(msgspec.json.format(manifest), folder / MANIFEST)
     for name, content in contents.items():

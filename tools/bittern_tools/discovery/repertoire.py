@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from bittern_tools.discovery.clustering import FEWEST_OF_A_UNIT, Sorter, clearest, radius_db
+from bittern_tools.discovery.clustering import FEWEST_OF_A_UNIT, Sorter, clearest, halved, radius_db
 from bittern_tools.discovery.conjugate import Doubles, Frames, Integers
 from bittern_tools.discovery.segments import Likeness
 
@@ -79,15 +79,11 @@ class Repertoire(NamedTuple):
 def _with_rare_units(
     groups: list[Frames], points: Frames, sorter: Sorter, seed: int
 ) -> Iterator[Frames]:
-    """A mean silhouette hardly notices a rare unit, so those end up in a loose group, or in none.
-    Both are sorted again, by themselves."""
+    """A mean silhouette hardly notices a rare unit, or two that are alike. So each group is tried
+    by itself, and the sounds that fit none are sorted again."""
     loosest_db = _LOOSE_RADII * _usual_radius_db(groups)
-    for group in groups:
-        parts = (
-            _large(clearest(sorter, group, seed).groups) if radius_db(group) > loosest_db else []
-        )
-        are_tighter = parts and _LOOSE_RADII * max(map(radius_db, parts)) < radius_db(group)
-        yield from parts if are_tighter else [group]
+    groups = _large([part for group in groups for part in halved(group)])
+    yield from groups
     strays = points[Repertoire.of(groups).assign(points)[0] == NO_UNIT]
     for part in _large(clearest(sorter, _some(strays, seed), seed).groups):
         if radius_db(part) <= loosest_db:
