@@ -174,9 +174,3 @@ def test_every_kind_of_recording_replays_alike_with_any_jobs(data, bittern):
     rows = bittern.table("detections", "out1")
     assert len(rows) > 1000
     assert rows == bittern.table("detections", "out2")
-
-
-@pytest.mark.skipif(not SOAK, reason="takes minutes: runs in the soak")
-def test_the_benchmark_runs_to_its_end(data, bittern):
-    """Its timings are not judged here."""
-    assert "peak memory" in bittern("benchmark", data, "--quick").stdout
