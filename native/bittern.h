@@ -324,6 +324,9 @@ void bt_listener_destroy(bt_listener *listener);
 /* No onset of this source is known longer after its start, nor any end longer after the end. */
 int64_t bt_listener_lag(const bt_listener *listener, int32_t source);
 
+/* The samples from one of its frames or windows to the next. Its grid starts with the stretch. */
+double bt_listener_stride(const bt_listener *listener, int32_t source);
+
 /* Takes interleaved frames. It stops early only when its event buffer is nearly full, so call it
  * again with what follows `consumed`. Samples that are not finite count as zero. */
 bt_status bt_listener_feed(bt_listener *listener, const void *samples, bt_sample_format format,

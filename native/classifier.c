@@ -123,11 +123,14 @@ int64_t bt_classifier_lag(const bt_classifier *classifier) {
            classifier->segmenters->merge_gap;
 }
 
+double bt_classifier_stride(const bt_classifier *classifier) {
+    return (double)classifier->config.stride_frames * classifier->config.mel.hop *
+           classifier->rate_hz / classifier->config.mel.rate_hz;
+}
+
 /* Windows whose frames end within the resampler's reach of one another fall due together. */
 size_t bt_classifier_most_events(const bt_classifier *classifier) {
-    double stride = (double)classifier->config.stride_frames * classifier->config.mel.hop *
-                    classifier->rate_hz / classifier->config.mel.rate_hz;
-    size_t windows = (size_t)((classifier->reach + 1) / stride) + 3;
+    size_t windows = (size_t)((classifier->reach + 1) / bt_classifier_stride(classifier)) + 3;
     return BT_MOST_EVENTS_PER_SPAN * classifier->labels * windows;
 }
 

@@ -30,6 +30,7 @@ void bt_classifier_release(bt_classifier *classifier);
 
 bt_tape_needs bt_classifier_needs(const bt_classifier *classifier);
 int64_t bt_classifier_lag(const bt_classifier *classifier);
+double bt_classifier_stride(const bt_classifier *classifier);
 size_t bt_classifier_most_events(const bt_classifier *classifier);
 
 /* The position at which the next window is whole. Advance exactly there, after the gate, so that

@@ -126,6 +126,14 @@ int64_t bt_listener_lag(const bt_listener *listener, int32_t source) {
                           : bt_classifier_lag(&any->classifiers[classifier]);
 }
 
+double bt_listener_stride(const bt_listener *listener, int32_t source) {
+    const channel *any = listener->channels;
+    int32_t classifier = source - listener->detector_count;
+    if (source < 0 || classifier >= listener->classifier_count) return 0;
+    return classifier < 0 ? any->detectors[source].meter.frame_stride
+                          : bt_classifier_stride(&any->classifiers[classifier]);
+}
+
 /* Stages count from the start of the stretch; the caller counts from the start of the stream. */
 static bt_events take_events(bt_listener *listener) {
     bt_sink *sink = &listener->sink;

@@ -17,8 +17,9 @@ from bittern.recorder import record
 from bittern.sources.live import Board
 from bittern.system.power import PowerSwitch
 from bittern_tools.benchmark.simulation import SimulatedClock, SimulatedMicrophone
-from bittern_tools.detections import read_detections
 from bittern_tools.field.status import read_status
+from bittern_tools.results.choice import Choice
+from bittern_tools.results.detections import detection_rows
 from scenes import RATE_HZ, scene, setup_from, to_int16
 
 NOON = "2027-06-01T12:00:00+00:00"
@@ -63,8 +64,7 @@ class Records:
             return log.execute(sql).fetchall()
 
     def detections(self):
-        with read_log(self.folder) as log:
-            return list(read_detections(log))
+        return list(detection_rows([self.folder], Choice()))
 
     def starts_s(self):
         return [round(float(row.start_s), 1) for row in self.detections()]

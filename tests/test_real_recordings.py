@@ -156,6 +156,9 @@ def test_training_with_no_options_reaches_its_targets(data, bittern, name, targe
         ("AUDIOMOTH.WAV", "2021-05-01T23:32:00+00:00"),
         ("AUDIOMOTH.flac", "2021-05-01T23:32:00+00:00"),
         ("AudiomothNoBatCalls.WAV", "2024-09-03T19:31:30+01:00"),
+        ("AUDIOMOTH.mp3", "2021-05-01T23:32:00+00:00"),
+        ("Car340319-2015-Pass1-G2-16701_0_20150718_031633_453.wav", "2015-07-18T03:16:33.453000"),
+        ("A101_3.WAV", "2018-12-31T12:40:06"),
         ("0166_20240531_223911.wav", "2024-05-31T22:39:11"),
     ],
 )

@@ -91,6 +91,8 @@ def test_a_file_becomes_rows_and_clips(replay, bittern, write_audio):
         ("event", clip.split("_")[-2]),
         ("duration_s", "0.500000"),
         *((column, "") for column in ["start_hz", "end_hz", "peak_hz", "group", "interval_s"]),
+        ("verdict", ""),
+        ("true_label", ""),
     ]
     assert clip.startswith("clips/2024-06-01/marsh-01_20240601_050006_high_")
     np.testing.assert_array_equal(
@@ -276,10 +278,9 @@ def test_odd_audio_is_analysed(replay, bittern, write_audio):
     ]
     assert found == [("holed", 7), ("odd-1", 2), ("odd-2", 2), ("short", 0)]
     listened = (
-        "SELECT start_sample, end_sample FROM effort JOIN streams ON id = stream "
-        "WHERE file = 'card/holed.wav' AND gap IS NULL"
+        "SELECT start_s, end_s FROM shown_effort WHERE file = 'card/holed.wav' AND gap IS NULL"
     )
-    assert query(listened) == [(0, 16_000), (32_000, 160_000)]
+    assert query(listened) == [(0, 1), (2, 10)]
 
 
 def test_users_text_stays_text(replay, bittern, write_audio):

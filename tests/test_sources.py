@@ -52,12 +52,23 @@ def samples_of(inputs):
         ("20210502_040000.wav", "soon", "", None, "2021-05-02T04:00:00"),
         ("20240501_053000_Z1.wav", "2024-05-01", "", None, "2024-05-01T05:30:00"),
         ("a.wav", "2024-05-01T05:30:00-4:00", "", None, "2024-05-01T05:30:00-04:00"),
+        ("5678.230601121500.wav", "", "", None, "2023-06-01T12:15:00"),
+        ("20190305.181204100002.wav", "", "", "UTC+12", "2018-12-04T10:00:02+12:00"),
+        ("671629352.wav", "", "", "UTC", None),
+        ("5B07C752.WAV", "", "", "UTC+1", "2018-05-25T08:20:34+00:00"),
+        ("5B07C752.WAV", "", "Recorded at 08:20:34 25/05/2018 by", None, "2018-05-25T08:20:34Z"),
+        ("60000001.WAV", "", "", "UTC", None),
+        ("P__0__20161023_195550.wav", "", "", None, "2016-10-23T19:55:50"),
+        ("S1_20220719_160624(-0400).wav", "", "", None, "2022-07-19T16:06:24-04:00"),
+        ("201906 7T095935+1000_REC.wav", "", "", None, "2019-06-07T09:59:35+10:00"),
+        ("pond 2024-05-31_22-39-11.flac", "", "", None, "2024-05-31T22:39:11"),
+        ("20240501_053000.wav", "1970-01-01T00:03:00", "", None, "2024-05-01T05:30:00"),
         ("20211302_040000.wav", "", "", "UTC", None),
         ("120210502_040000.wav", "0001-01-01T00:00:00+10:00", "", "UTC", None),
     ],
 )
 def test_start_time(name, timestamp, comment, zone, expected):
-    time = start_time(name, timestamp, comment, zone and parse_zone(zone))
+    time = start_time(name, {"Timestamp": timestamp}, comment, zone and parse_zone(zone))
     assert (time and time.isoformat()) == (
         expected and datetime.fromisoformat(expected).isoformat()
     )

@@ -65,7 +65,7 @@ def record(
 ) -> None:
     settings = setup.settings
     audio, key = live_format(settings), uuid.uuid4().hex
-    stream = Stream(key, key, "", audio, board.clock.boot_id)
+    stream = Stream(key, audio, boot=board.clock.boot_id)
     with sole_writer(folder), ExitStack() as stack:
         memory = remembered(folder, setup, board.clock.time_s())
         station = Station(setup, audio, key, copy.deepcopy(memory))

@@ -20,15 +20,16 @@ from bittern_tools.options import (
     USER_MISTAKE,
     audio_argument,
     config_option,
-    csv_option,
-    folder_argument,
+    jobs_option,
     output_option,
     time_expansion_option,
+    timezone_option,
 )
+from bittern_tools.results import commands as results_commands
 
 
 @click.group(
-    commands=[*field_commands.ALL, *model_commands.ALL, discover, locate],
+    commands=[*field_commands.ALL, *results_commands.ALL, *model_commands.ALL, discover, locate],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="bittern %(version)s")
@@ -64,18 +65,10 @@ def init(preset: str) -> None:
     "--model", metavar="FILE", help="Use this model in place of the settings' classifier."
 )
 @output_option
-@click.option(
-    "-j",
-    "--jobs",
-    type=click.IntRange(1, 256),
-    metavar="N",
-    help="Files to analyse at once.  [default: up to one for each core]",
-)
-@click.option(
-    "--timezone",
-    metavar="ZONE",
-    help="The zone of times that files give without one, such as Europe/Paris or UTC+1.",
-)
+@jobs_option
+@click.option("--cluster", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
+@click.option("--station", metavar="NAME", help="Use this name in place of the settings'.")
+@timezone_option
 @time_expansion_option
 def replay(
     audio: tuple[str, ...],
@@ -83,66 +76,36 @@ def replay(
     model: str | None,
     output: Path,
     jobs: int | None,
+    cluster: str | None,
+    station: str | None,
     timezone: str | None,
     time_expansion: int | None,
 ) -> None:
     """Run the station over audio files and folders."""
+    from msgspec.structs import replace
+
     from bittern.config import load_settings, with_time_expansion, with_timezone
     from bittern.setup import Setup
+    from bittern.sources.folders import printable
     from bittern_tools.replay.batch import replay_files
 
     settings, folder = load_settings(config)
     if timezone:
         settings = with_timezone(settings, timezone)
+    if station is not None:
+        settings = replace(settings, station=replace(settings.station, name=printable(station)))
     settings = with_time_expansion(settings, time_expansion)
     began = time.perf_counter()
     setup = Setup.load(settings, folder, model)
-    summary = replay_files(audio, setup, output, jobs)
+    summary = replay_files(audio, setup, output, jobs, cluster)
     console.note(f"Took {console.duration(time.perf_counter() - began)}.")
     summary.show(output)
     if any(rule.daily_cap or set(rule.do) - {rule.audio} for rule in settings.triggers):
-        from bittern_tools.actions import show_rehearsal
+        from bittern_tools.results.actions import show_rehearsal
 
         show_rehearsal(output, setup.fingerprint)
     if summary.failed:
         sys.exit(SOMETHING_FAILED)
-
-
-@bittern.command()
-@folder_argument
-@click.option(
-    "--format", "form", type=click.Choice(["csv", "raven"], case_sensitive=False), default="csv"
-)
-@click.option(
-    "--all",
-    "every_setup",
-    is_flag=True,
-    help="Add what other settings found in the same files, and a column that tells them apart.",
-)
-@click.option("--groups", is_flag=True, help="Print passes, trains or bouts in place of calls.")
-def detections(folder: Path, form: str, every_setup: bool, groups: bool) -> None:
-    """Print the log's detections as CSV, or those of replayed files as a Raven table."""
-    from bittern_tools.detections import write_detections
-    from bittern_tools.groups import write_groups
-    from bittern_tools.raven import write_raven
-
-    if form == "csv":
-        (write_groups if groups else write_detections)(folder, every_setup)
-    elif every_setup or groups:
-        raise click.UsageError("--all and --groups go only with CSV.")
-    else:
-        write_raven(folder)
-
-
-@bittern.command()
-@folder_argument
-@csv_option
-@click.option("--by-day", is_flag=True, help="Print totals for each day, trigger and action.")
-def actions(folder: Path, by_day: bool) -> None:
-    """Print every action that fired, or in a replay would have, as CSV."""
-    from bittern_tools.actions import write_actions
-
-    write_actions(folder, by_day)
 
 
 @bittern.command()

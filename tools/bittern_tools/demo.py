@@ -13,11 +13,11 @@ from bittern.config import Station, load_settings
 from bittern.events import AudioFormat
 from bittern.native import resample
 from bittern.outputs.audio_files import WavFile
-from bittern.outputs.log import read_log
 from bittern.setup import Setup
 from bittern_tools.console import count, say, write_table
-from bittern_tools.detections import Row, read_detections
 from bittern_tools.replay.batch import replay_files
+from bittern_tools.results.choice import Choice
+from bittern_tools.results.detections import Row, detection_rows
 
 Wave: TypeAlias = NDArray[np.float64]
 
@@ -100,8 +100,7 @@ def run_demo(folder: Path) -> None:
     _write_scene(scene)
     setup = Setup.load(replace(load_settings("birds")[0], station=_STATION))
     replay_files([str(scene)], setup, folder)
-    with read_log(folder) as log:
-        rows = [row for row in read_detections(log) if Path(row.file).name == _FILE_NAME]
+    rows = [row for row in detection_rows([folder], Choice()) if Path(row.file).name == _FILE_NAME]
     starts_s = np.array([float(row.start_s) for row in rows if not row.label])
 
     say(f"This scene is synthetic: {_LENGTH_S} s of hiss and made-up whistles, in {scene}.")

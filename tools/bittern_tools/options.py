@@ -16,6 +16,7 @@ PATH = click.Path(path_type=Path)
 
 audio_argument = click.argument("audio", nargs=-1, required=True)
 folder_argument = click.argument("folder", type=PATH, metavar="DIR")
+folders_argument = click.argument("folders", type=PATH, nargs=-1, required=True, metavar="DIR...")
 config_option = click.option(
     "-c", "--config", default="birds", show_default=True, help="A settings file or a preset."
 )
@@ -29,6 +30,18 @@ output_option = click.option(
     required=True,
     metavar="DIR",
     help="The folder for the log and the clips.",
+)
+jobs_option = click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(1, 256),
+    metavar="N",
+    help="Files to analyse at once.  [default: up to one for each core]",
+)
+timezone_option = click.option(
+    "--timezone",
+    metavar="ZONE",
+    help="The zone of times that files give without one, such as Europe/Paris or UTC+1.",
 )
 time_expansion_option = click.option(
     "--time-expansion",

@@ -71,6 +71,8 @@ class Number:
 
 length_of_time = Number(0.001, 1e9, SECONDS)
 length_of_window = Number(0.001, 60, SECONDS)
+length_of_occasion = Number(1, 3660 * 86400, SECONDS)
+score = Number(-1000, 1000, SHARE | DECIBELS)
 sample_rate = Number(1000, 500_000, HERTZ, whole=True)
 
 

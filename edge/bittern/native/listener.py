@@ -149,6 +149,10 @@ class Listener:
         self.lags: dict[str, int] = {
             name: lib.bt_listener_lag(self._handle, place) for place, name in enumerate(self._names)
         }
+        #: For each source, the samples from one of its frames or windows to the next.
+        self.strides: list[float] = [
+            lib.bt_listener_stride(self._handle, place) for place in range(len(self._names))
+        ]
 
     def feed(self, samples: Samples) -> list[Sound]:
         if samples.dtype not in _SAMPLE_FORMATS or samples.shape[1:] != (self._channels,):

@@ -121,8 +121,9 @@ class ClipPlanner:
         if time:
             day, when = f"{self._date(time)}", f"{time:%Y%m%d_%H%M%S}"
         else:
-            offset_s = clip.start // stream.audio.rate_hz
-            day, when = "undated", f"{safe_name(Path(stream.file).stem)}_{offset_s:05d}s"
+            file, start = stream.part_at(clip.start)
+            offset_s = (clip.start - start) // stream.audio.rate_hz
+            day, when = "undated", f"{safe_name(Path(file).stem)}_{offset_s:05d}s"
         what = safe_name(clip.cause.label or clip.cause.source)
         parts = [safe_name(self._setup.settings.station.name), when, what, clip.event, tag]
         return str(PurePosixPath(CLIPS_FOLDER, day, "_".join(filter(None, parts)) + suffix))
@@ -139,7 +140,7 @@ class ClipPlanner:
         return (time - _HALF_A_DAY).date()
 
     def _describe(self, clip: ClipStart, time: datetime | None) -> dict[str, str]:
-        rate_hz = self._audio.rate_hz
+        rate_hz, part = self._audio.rate_hz, self._stream.part_at(clip.start)
         untrusted = self._stream.boot and self._anchor and not self._anchor.trusted
         return {
             "Timestamp": time.isoformat(timespec="milliseconds") if time else "",
@@ -150,11 +151,11 @@ class ClipPlanner:
             "Samplerate": str(rate_hz),
             "TE": "1",
             "Loc Position": " ".join(f"{degrees:.6f}" for degrees in self._position or ()),
-            "Original Filename": Path(self._stream.file).name,
+            "Original Filename": Path(part.file).name,
             "Species Auto ID": guano_list([clip.cause.label]),
             "Bittern|Station": self._setup.settings.station.name,
             "Bittern|Event": clip.event,
             "Bittern|Source": clip.cause.source,
-            "Bittern|Offset": f"{clip.start / rate_hz:.6f}",
+            "Bittern|Offset": f"{(clip.start - part.start) / rate_hz:.6f}",
             "Bittern|Clock": "untrusted" if untrusted else "",
         }

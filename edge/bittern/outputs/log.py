@@ -1,11 +1,14 @@
 """The deployment's SQLite log: opening it, and writing a run."""
 
 import sqlite3
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from importlib import resources
+from operator import attrgetter
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -18,6 +21,8 @@ from bittern.setup import Setup
 from bittern.system.storage import sole_writer
 
 LOG_VERSION = 1
+#: Where the one part of a live run ends.
+ENDLESS = 2**53
 _APPLICATION_ID = int.from_bytes(b"Btrn")
 
 
@@ -25,15 +30,24 @@ class ForeignLogError(BitternError):
     """A sound database that is not a Bittern log."""
 
 
+class Part(NamedTuple):
+    """A file, and the sample of its stream at which it starts."""
+
+    file: str
+    start: int
+
+
 class Stream(msgspec.Struct, frozen=True):
     """The audio that one station hears from start to end."""
 
     key: str
-    lineage: str  # shared with earlier versions of the same file
-    file: str
     audio: AudioFormat
+    parts: tuple[Part, ...] = (Part("", 0),)
     boot: str | None = None
     time_expansion: int = 1
+
+    def part_at(self, sample: int) -> Part:
+        return self.parts[bisect_right(self.parts, sample, key=attrgetter("start")) - 1]
 
 
 def connect(folder: Path, mode: str, timeout_s: float = 60) -> sqlite3.Connection:
@@ -127,15 +141,19 @@ class Run:
             (command, started, __version__, fingerprint),
         ).lastrowid
 
-    def add_stream(self, stream: Stream, damage: str | None = None) -> int:
-        """A file's stream stays hidden until it is made current."""
-        names = (self._id, stream.key, stream.lineage, stream.file, stream.boot)
+    def add_stream(self, stream: Stream, digest: str | None = None) -> int:
+        """The caller adds the parts that are files."""
         audio = (stream.audio.rate_hz, stream.audio.channels, stream.time_expansion)
         stream_id = self._database.execute(
-            "INSERT INTO streams VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
-            (*names, *audio, damage, stream.boot is None),
+            "INSERT INTO streams VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL)",
+            (self._id, stream.key, digest, stream.boot, *audio),
         ).lastrowid
         assert stream_id is not None
+        if stream.boot:
+            self._database.execute(
+                "INSERT INTO parts VALUES (?, 0, ?, '', '', '', '', NULL, 0, 0)",
+                (stream_id, ENDLESS),
+            )
         return stream_id
 
 

@@ -32,23 +32,37 @@ CREATE TABLE boots (
     latest_unix_s REAL NOT NULL  -- as the clock last had it, after any small steps
 ) WITHOUT ROWID;
 
--- A live run, or one file as one setup heard it.
+-- A live run, or a file or a stretch of joined files as one setup heard it.
 CREATE TABLE streams (
     id INTEGER PRIMARY KEY,
     run INTEGER NOT NULL REFERENCES runs,
-    key TEXT NOT NULL,  -- a hash of the file's name and content
-    lineage TEXT NOT NULL,  -- a hash of its full path and its opening samples
-    file TEXT NOT NULL,  -- empty for a live run
-    boot TEXT,  -- null for a file
+    key TEXT NOT NULL,  -- from which the ids of its calls are made
+    digest TEXT,  -- a hash of all the files that were heard
+    boot TEXT,  -- null for files
     sample_rate_hz INTEGER NOT NULL,
     channels INTEGER NOT NULL,
     time_expansion INTEGER NOT NULL,  -- the true rate, above, is this many times the file's
-    damage TEXT,
-    ended_by TEXT,  -- a live run that stopped in good order: end, halt or low_battery
-    superseded INTEGER NOT NULL  -- 1 unless this is the last that a run heard of the file
+    ended_by TEXT  -- a live run that stopped in good order: end, halt or low_battery
 );
 CREATE INDEX streams_by_key ON streams (key);
-CREATE INDEX streams_by_lineage ON streams (lineage);
+
+-- Each file of a stream, or the whole of a live one. A row of any table is in the part where it starts.
+CREATE TABLE parts (
+    stream INTEGER NOT NULL REFERENCES streams,
+    start_sample INTEGER NOT NULL,
+    end_sample INTEGER NOT NULL,
+    file TEXT NOT NULL,  -- empty for a live run, as are the next three
+    key TEXT NOT NULL,  -- a hash of the file's name and content
+    lineage TEXT NOT NULL,  -- a hash of its full path and its opening samples
+    stamp TEXT NOT NULL,  -- its size, and when it was changed
+    damage TEXT,
+    -- The next stream's file, into which calls ran on. It goes by the keys of the last before it.
+    borrowed INTEGER NOT NULL,
+    superseded INTEGER NOT NULL,  -- 1 unless this is the last that a run heard of the file
+    PRIMARY KEY (stream, start_sample)
+) WITHOUT ROWID;
+CREATE INDEX parts_by_key ON parts (key);
+CREATE INDEX parts_by_lineage ON parts (lineage);
 
 CREATE TABLE clock_anchors (
     stream INTEGER NOT NULL REFERENCES streams,
@@ -159,3 +173,18 @@ CREATE TABLE notices (
     text TEXT NOT NULL,
     PRIMARY KEY (stream, sample, topic, text)
 ) WITHOUT ROWID;
+
+-- What is shown, in seconds from the start of each file or run.
+CREATE VIEW shown_detections AS
+SELECT stream, file, channel, source, label, score, low_hz, high_hz,
+    1.0 * (d.start_sample - p.start_sample) / sample_rate_hz AS start_s,
+    1.0 * (d.end_sample - p.start_sample) / sample_rate_hz AS end_s
+FROM parts AS p JOIN streams ON stream = id CROSS JOIN detections AS d USING (stream)
+WHERE NOT superseded AND d.start_sample >= p.start_sample AND d.start_sample < p.end_sample;
+
+CREATE VIEW shown_effort AS
+SELECT stream, file, gap,
+    1.0 * max(e.start_sample - p.start_sample, 0) / sample_rate_hz AS start_s,
+    1.0 * (min(e.end_sample, p.end_sample) - p.start_sample) / sample_rate_hz AS end_s
+FROM parts AS p JOIN streams ON stream = id CROSS JOIN effort AS e USING (stream)
+WHERE NOT superseded AND e.start_sample < p.end_sample AND e.end_sample > p.start_sample;

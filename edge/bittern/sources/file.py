@@ -6,7 +6,9 @@ import stat
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import tzinfo
+from functools import cached_property
 from io import BufferedReader
+from itertools import takewhile
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -19,8 +21,16 @@ from bittern import guano
 from bittern.errors import AudioError
 from bittern.events import Audio, AudioFormat, ClockAnchor, Encoding, End, Gap, Input, Samples
 from bittern.native import MAX_CHANNELS, MAX_RATE_HZ, MIN_RATE_HZ
-from bittern.sources.riff import WavToItsEnd, inspect_wav
+from bittern.sources.riff import Chunk, ChunkFile, inspect_wav
 from bittern.sources.start_time import start_time
+from bittern.sources.triggered import (
+    MARKER_FRAMES,
+    NOT_TRIGGERED,
+    Silence,
+    Silences,
+    find_silences,
+    may_be_triggered,
+)
 
 _BLOCK_SAMPLES = 1 << 17
 # Audio between two runs of NaN that is shorter than this cannot be analysed, and joins the gap.
@@ -28,6 +38,8 @@ _SHORTEST_STRETCH_S = 0.01
 _LEAST_LOSS_S = 0.1
 _FASTEST_SLOWED_HZ = 100_000
 _UNKNOWN_FRAMES = 2**63 - 1
+#: Past this, a sample is taken for damage, as its square could overflow.
+LOUDEST = 2.0**32
 _CUT_SHORT = "is shorter than its header says; the audio that it has was used"
 # libsndfile reads the audio that a truncated file has, and mentions it only in its notes.
 _SIZE_TOO_LARGE = re.compile(r"(data|SSND|riff|Riff size) *: \d+ \(should be|end-of-stream bit")
@@ -61,25 +73,34 @@ class _ForwardSoundFile(soundfile.SoundFile):  # type: ignore[misc]
         return False
 
 
+def _open(path: str, miscounted: Chunk | None, stack: ExitStack) -> tuple[_ForwardSoundFile, str]:
+    """The audio, and its comment. `miscounted` is read as it is, whatever its header says."""
+    try:
+        file = stack.enter_context(_ForwardSoundFile(os.fsencode(path)))
+        comment = file.comment
+        if miscounted and soundfile.check_format("RAW", file.subtype):
+            layout = file.samplerate, file.channels, file.subtype, "LITTLE", "RAW"
+            bare = stack.enter_context(ChunkFile(path, miscounted))
+            file = stack.enter_context(_ForwardSoundFile(bare, "r", *layout))
+    except (soundfile.SoundFileError, TypeError) as error:
+        raise AudioError("it is damaged, or not in an audio format that can be read") from error
+    return file, comment
+
+
 class AudioFile:
     """Iterate once, inside `with`. Afterwards, `damage` says if audio in it could not be read, and
-    `oddity` what else a user should know."""
+    `oddity` what else a user should know. Frames count real time, with any skipped silence."""
 
     def __init__(self, path: str, zone: tzinfo | None = None, time_expansion: int = 1) -> None:
         """`zone` and `time_expansion` are for a file that does not state its own."""
         with open_regular_file(path) as raw:
             if not raw.peek(1):
                 raise AudioError("it is empty")
-            fields, undercounted = inspect_wav(raw)
+            fields, audio, counted_bytes = inspect_wav(raw)
+        uncounted_bytes = audio.size - counted_bytes if audio else 0
         with ExitStack() as stack:
-            source = stack.enter_context(WavToItsEnd(path, undercounted)) if undercounted else None
-            try:
-                self._file = stack.enter_context(_ForwardSoundFile(source or os.fsencode(path)))
-            except (soundfile.SoundFileError, TypeError) as error:
-                reason = "it is damaged, or not in an audio format that can be read"
-                raise AudioError(reason) from error
+            self._file, comment = _open(path, audio if uncounted_bytes else None, stack)
             self._dtype, encoding = _READING.get(self._file.subtype, ("int16", "int16"))
-            comment = self._file.comment
             if comment.startswith("GUANO|"):
                 fields = guano.from_text(comment)
             #: How many times slower than life the file plays. Its format has the true rate.
@@ -89,16 +110,18 @@ class AudioFile:
             _check_limits(self.format)
             self._resources = stack.pop_all()
 
-        self.frames: int = self._file.frames  # by its header
-        self.frames_read = 0
+        name, is_plain = Path(path).name, (self._file.subtype, self._file.channels) == ("PCM_16", 1)
+        self._path = path
+        self._triggered = audio if is_plain and may_be_triggered(name, comment) else None
+        self.start = start_time(name, fields, comment, zone)
+        self.position = 0  # of the next frame
         self.opening: Samples | None = None  # the first audio that was read
         self.damage: str | None = None
         self.oddity: str | None = None
-        if undercounted:
+        if uncounted_bytes > 0:
             self.oddity = "was not closed properly; the audio past the size in its header was used"
-        elif _SIZE_TOO_LARGE.search(self._file.extra_info):
+        elif uncounted_bytes if audio else _SIZE_TOO_LARGE.search(self._file.extra_info):
             self.oddity = _CUT_SHORT
-        self.start = start_time(Path(path).name, fields.get("Timestamp", ""), comment, zone)
 
     def __enter__(self) -> Self:
         return self
@@ -116,60 +139,98 @@ class AudioFile:
         start = self.start
         return ClockAnchor(0, start, trusted=start.tzinfo is not None) if start else None
 
+    @cached_property
+    def silences(self) -> Silences:
+        if not self._triggered:
+            return Silences()
+        with open_regular_file(self._path) as raw:
+            return Silences(find_silences(raw, self._triggered))
+
+    @property
+    def frames(self) -> int:
+        """By its header."""
+        return int(self.silences.real(self._file.frames))
+
+    @property
+    def is_seamless(self) -> bool:
+        """Whether it is unbroken audio, of a length that can be relied on to the sample."""
+        is_exact = 0 < self._file.frames < _UNKNOWN_FRAMES and self._file.format != "MP3"
+        return is_exact and not self._triggered
+
     def __iter__(self) -> Iterator[Input]:
         if self.anchor:
             yield self.anchor
-        shortest = self.format.samples(_SHORTEST_STRETCH_S)
-        for block in self._blocks():
-            for item in _split_at_invalid(block, shortest):
-                if self.opening is None and isinstance(item, Audio):
-                    self.opening = item.samples
-                yield item
-        self._check_length()
-        if self.opening is None:
-            self.oddity = "holds no audio"
+        yield from self.audio()
         yield End("damaged" if self.damage else "end")
 
+    def audio(self, start: int = 0, end: float = _UNKNOWN_FRAMES) -> Iterator[Audio | Gap]:
+        """A triggered file can be read only from its start."""
+        if start:
+            self._seek(start)
+        self.position = start
+        for silence in takewhile(lambda each: each.start < end, self.silences.each):
+            yield from self._audio_until(silence.start)
+            yield from self._skip(silence)
+        yield from self._audio_until(end)
+        self._check_length(min(end, self.frames))
+        if self.opening is None and not self.silences.each:
+            self.oddity = "holds no audio"
+
     def read(self, start: int, count: int) -> NDArray[np.float32]:
-        """Any stretch, in place of iterating. What is past the end, or not a number, is zero."""
+        """Any stretch, in place of iterating. What is not there, or not a number, is zero."""
         block = np.zeros((count, self.format.channels), np.float32)
-        try:
-            if start < self.frames:
-                self._file.seek(start)
-                self._file.buffer_read_into(block, "float32")
-        except soundfile.SoundFileError as error:
-            raise AudioError("it is damaged") from error
-        block[~(np.abs(block) < 2.0**32)] = 0
+        for first, end in self.silences.sounding(start, min(start + count, self.frames)):
+            self._seek(int(self.silences.stored(first)))
+            try:
+                self._file.buffer_read_into(block[first - start : end - start], "float32")
+            except soundfile.SoundFileError as error:
+                raise AudioError("it is damaged") from error
+        block[~(np.abs(block) < LOUDEST)] = 0
         return block
 
-    def _blocks(self) -> Iterator[Samples]:
-        shape = (max(8192, _BLOCK_SAMPLES // self.format.channels), self.format.channels)
-        while not self.damage:
-            block = np.empty(shape, self._dtype)
+    def _seek(self, stored_frame: int) -> None:
+        try:
+            self._file.seek(stored_frame)
+        except soundfile.SoundFileError as error:
+            raise AudioError("it is damaged") from error
+
+    def _skip(self, silence: Silence) -> Iterator[Gap]:
+        self._file.buffer_read(MARKER_FRAMES, self._dtype)
+        self.position += silence.frames
+        yield Gap(silence.frames, NOT_TRIGGERED)
+
+    def _audio_until(self, end: float) -> Iterator[Audio | Gap]:
+        channels, shortest = self.format.channels, self.format.samples(_SHORTEST_STRETCH_S)
+        block_frames = max(8192, _BLOCK_SAMPLES // channels)
+        while not self.damage and self.position < end:
+            block = np.empty((int(min(block_frames, end - self.position)), channels), self._dtype)
             try:
                 frames = self._file.buffer_read_into(block, self._dtype)
             except soundfile.SoundFileError:
                 frames = self._frames_before_error()
-                good_s = (self.frames_read + frames) / self.format.rate_hz
+                good_s = (self.position + frames) / self.format.rate_hz
                 self.damage = f"it is damaged, and only its first {good_s:.1f} s were used"
             if not frames:
                 return
-            self.frames_read += frames
-            yield block[:frames]
+            self.position += frames
+            for item in _split_at_invalid(block[:frames], shortest):
+                if self.opening is None and isinstance(item, Audio):
+                    self.opening = item.samples
+                yield item
 
-    def _check_length(self) -> None:
+    def _check_length(self, expected: float) -> None:
         """Decoders of compressed audio pass over damage in silence."""
-        missing_s = (self.frames - self.frames_read) / self.format.rate_hz
+        missing_s = (expected - self.position) / self.format.rate_hz
         if self.damage or missing_s < _LEAST_LOSS_S:
             return
-        if self.frames == _UNKNOWN_FRAMES or self._file.format == "MP3":
-            self.oddity = _CUT_SHORT
-        else:
+        if self.is_seamless:
             self.damage = f"{missing_s:.1f} s of it are damaged, so later times may be early"
+        else:
+            self.oddity = _CUT_SHORT
 
     def _frames_before_error(self) -> int:
         try:
-            return max(0, int(self._file.tell()) - self.frames_read)
+            return max(0, int(self._file.tell()) - self.position)
         except soundfile.SoundFileError:
             return 0
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from bittern.errors import BitternError
@@ -68,3 +69,10 @@ def _walk(
 def printable(path: str) -> str:
     """A path as text that can be stored and shown, even if its bytes are not UTF-8."""
     return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def size_bytes(path: str) -> int:
+    """Zero for a file that will fail when it is opened."""
+    with suppress(OSError):
+        return Path(path).stat().st_size
+    return 0

@@ -9,7 +9,7 @@ import scipy.ndimage
 
 from bittern.events import Audio, Gap, full_scale
 from bittern.native import Filterbank, decibels
-from bittern.sources.file import AudioFile
+from bittern.sources.file import LOUDEST, AudioFile
 from bittern_tools.discovery.conjugate import Frames
 from bittern_tools.discovery.scale import Scale, Source
 
@@ -22,7 +22,6 @@ _HOPS_IN_A_FRAME = 3
 _PIECE_FRAMES, _BLOCK_FRAMES = 4096, 128
 _FLOOR_PERCENTILE, _FLOOR_SMOOTHING = 10, 4
 _GREATEST_RANGE = 1e7  # Silence is taken to be no further below a piece's loudest band.
-_LOUDEST = 2.0**32  # A larger sample could overflow its frame's power.
 _LEAST_POWER = 1e-13
 
 #: Is told of a file that could be read only in part, and why.
@@ -59,7 +58,7 @@ def _channels(source: Source, damaged: Damaged) -> Iterator[Frames]:
         for item in file:
             if isinstance(item, Audio):
                 scaled = np.multiply(item.samples.T, 1 / full_scale(item.samples), dtype=np.float32)
-                yield scaled.clip(-_LOUDEST, _LOUDEST, out=scaled)
+                yield scaled.clip(-LOUDEST, LOUDEST, out=scaled)
             elif isinstance(item, Gap):
                 yield np.zeros((file.format.channels, item.length), np.float32)
     if file.damage:

@@ -70,7 +70,7 @@ def _raven_tables(song: Song, labels: Sequence[str]) -> Iterator[tuple[str, byte
         stem = safe_name(printable(Path(source.path).stem)) or "audio"
         stem += f".{number + 1}" * (stem.casefold() in taken)
         taken.add(stem.casefold())
-        file, band_hz = cell(printable(source.path)), (song.scale.low_hz, song.scale.high_hz)
+        file, band_hz = printable(source.path), (song.scale.low_hz, song.scale.high_hz)
         selections = [
             raven.Selection(
                 file, 1, start_s, end_s, *band_hz, labels[unit], "", source.time_expansion

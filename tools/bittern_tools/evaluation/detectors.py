@@ -82,4 +82,4 @@ def count_in_file(setup: Setup, recording: Recording) -> Counts:
         found = find_calls(setup, file.format, file)
     if file.damage:
         raise AudioError(file.damage)
-    return Counts.of(call_spans(recording), found, file.frames_read / file.format.rate_hz)
+    return Counts.of(call_spans(recording), found, file.position / file.format.rate_hz)

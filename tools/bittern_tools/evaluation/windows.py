@@ -60,5 +60,5 @@ class WindowScorer:
         ends, rate_hz = sorted(collector.rows), file.format.rate_hz
         scores = np.array([collector.rows[end] for end in ends])
         return Windows(
-            np.array(ends) / rate_hz, scores, file.frames_read / rate_hz, collector.has_gaps
+            np.array(ends) / rate_hz, scores, file.position / rate_hz, collector.has_gaps
         )

@@ -25,7 +25,7 @@ from bittern.recorder import live_format
 from bittern.setup import Setup
 from bittern.sources.camera import STARTING_S, TOO_MUCH_VIDEO, Camera
 from bittern.sources.reel import MOST_BYTES
-from bittern_tools.actions import target
+from bittern_tools.results.actions import target
 
 _WATCH_S = 2
 _FIRING_PATIENCE_S = 90

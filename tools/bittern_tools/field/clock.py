@@ -8,7 +8,7 @@ from bittern.outputs.log import read_log, require_log, write_log
 from bittern.system.clock import EARLIEST_S, SystemClock
 from bittern.utc import utc_text
 from bittern_tools.console import say, write_table
-from bittern_tools.times import StreamClock
+from bittern_tools.results.times import StreamClock
 
 
 def parse_time(text: str) -> float:

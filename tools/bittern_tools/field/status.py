@@ -17,9 +17,10 @@ from bittern.outputs.health import Health, read_health
 from bittern.outputs.log import read_log
 from bittern.sources.live import HALT
 from bittern.sources.microphone import STALL_S
+from bittern.sources.triggered import NOT_TRIGGERED
 from bittern.system.clock import SystemClock
 from bittern_tools.console import count, duration, say, size, write_table
-from bittern_tools.times import StreamClock
+from bittern_tools.results.times import StreamClock
 
 _SILENT_FOR_TOO_LONG_S = 15
 _NOTICES_SHOWN = 5
@@ -29,6 +30,16 @@ _BETWEEN_RUNS = {
     LOW_BATTERY: LOW_BATTERY,
     None: "crash_or_power_cut",
 }
+_SHOWN = "JOIN streams ON stream = id WHERE id IN (SELECT stream FROM parts WHERE NOT superseded)"
+_KEPT = """
+    SELECT medium, count(*) FROM parts AS p CROSS JOIN clips AS c USING (stream)
+    WHERE NOT superseded AND NOT deleted AND path != ''
+        AND c.end_sample > p.start_sample AND c.end_sample <= p.end_sample GROUP BY medium
+"""
+_SPANS = """
+    SELECT gap, count(*), sum(end_s - start_s) FROM shown_effort
+    WHERE NOT (stream = ? AND start_s = ?) GROUP BY gap
+"""
 
 
 class Status(msgspec.Struct, kw_only=True):
@@ -93,29 +104,25 @@ def _add_totals(status: Status, log: sqlite3.Connection, health: Health | None) 
     """What the running station has not yet written takes the place of the log's older rows."""
 
     def rows(table: str, columns: str, rest: str = "", *values: object) -> list[Any]:
-        shown = "JOIN streams ON stream = id WHERE NOT superseded"
-        return log.execute(f"SELECT {columns} FROM {table} {shown} {rest}", values).fetchall()
+        return log.execute(f"SELECT {columns} FROM {table} {_SHOWN} {rest}", values).fetchall()
 
-    ((status.detections,),) = rows("detections", "count(*)")
-    kept = Counter(
-        dict(rows("clips", "medium, count(*)", "AND NOT deleted AND path != '' GROUP BY 1"))
-    )
+    (status.detections,) = log.execute("SELECT count(*) FROM shown_detections").fetchone()
+    kept = Counter(dict(log.execute(_KEPT)))
     status.clips, status.videos, status.photos = kept["audio"], kept["video"], kept["photo"]
 
     key = health.stream_key if health else ""
-    running = log.execute("SELECT sample_rate_hz FROM streams WHERE key = ?", [key]).fetchone()
-    latest = health.effort if health and running else None
-    columns = "gap, count(*), sum(1.0 * (end_sample - start_sample) / sample_rate_hz)"
-    older = "AND NOT (key = ? AND start_sample = ?) GROUP BY gap"
-    spans = rows("effort", columns, older, key, latest.start if latest else -1)
-    if latest:
-        spans.append((latest.gap, 1, (latest.end - latest.start) / running[0]))
+    running = log.execute("SELECT id, sample_rate_hz FROM streams WHERE key = ?", [key]).fetchone()
+    if health and running and (latest := health.effort):
+        spans = log.execute(_SPANS, (running[0], latest.start / running[1])).fetchall()
+        spans.append((latest.gap, 1, (latest.end - latest.start) / running[1]))
+    else:
+        spans = log.execute(_SPANS, (0, 0)).fetchall()
     for gap, number, length_s in spans:
         if gap is None:
             status.listened_s = round(status.listened_s + length_s, 3)
         else:
             status.gap_s[gap] = round(status.gap_s.get(gap, 0) + length_s, 3)
-            status.gaps += number * (gap != SCHEDULE)
+            status.gaps += number * (gap not in (SCHEDULE, NOT_TRIGGERED))
 
     names = Tally.__struct_fields__
     tallies = [Tally(*row) for row in rows("windows", ", ".join(names), "AND key != ?", key)]

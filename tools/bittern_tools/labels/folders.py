@@ -109,7 +109,7 @@ class LabelReader:
                 calls[path] += found
         if calls.pop("", None) and not calls:
             raise BitternError(f"No table in '{folder}' belongs to any of its audio files.")
-        in_life = {path: _at_true_speed(path, found) for path, found in calls.items()}
+        in_life = {path: _in_real_time(path, found) for path, found in calls.items()}
         return _with_folders(in_life, audio) if calls else {}
 
     def _read_table(
@@ -134,15 +134,20 @@ class LabelReader:
                 yield "", calls
 
 
-def _at_true_speed(path: str, calls: list[Call]) -> list[Call]:
-    """Raven and Audacity show a time-expanded file as slowly as it plays."""
+def _in_real_time(path: str, calls: list[Call]) -> list[Call]:
+    """Raven and Audacity show a file as it plays: perhaps slowed, or without its silences."""
     try:
         with AudioFile(path) as file:
-            factor = file.time_expansion
+            factor, silences, rate_hz = file.time_expansion, file.silences, file.format.rate_hz
     except AudioError:
         return calls  # It is reported when it is read.
+
+    def real_s(played_s: float) -> float:
+        stored = played_s / factor * rate_hz
+        return played_s / factor + (silences.real(stored) - stored) / rate_hz
+
     return [
-        Call(start_s / factor, end_s / factor, label, band and (band[0] * factor, band[1] * factor))
+        Call(real_s(start_s), real_s(end_s), label, band and (band[0] * factor, band[1] * factor))
         for start_s, end_s, label, band in calls
     ]
 

@@ -1,156 +1,204 @@
 """Replays files into a deployment's folder. Run again, it does only what is left to do."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bittern.errors import AudioError
+from bittern.extras import require_extra
 from bittern.layout import CLIPS_FOLDER, UNFINISHED_FOLDER
 from bittern.outputs.clip_plans import CLIP_NAME
 from bittern.outputs.log import write_log
 from bittern.setup import Setup
-from bittern.sources.folders import find_audio
+from bittern.sources.folders import find_audio, size_bytes
 from bittern_tools import console
+from bittern_tools.pool import Pool, local_pool, usual_jobs
 from bittern_tools.replay import worker
 from bittern_tools.replay.file_log import FileLog
-from bittern_tools.replay.identity import content_key, lineage_key
-from bittern_tools.replay.pool import Pool
+from bittern_tools.replay.inventory import Entry, Job, content_key, take_stock
 from bittern_tools.replay.spool import read_spool
+from bittern_tools.replay.stretches import Stretch, plan_stretches
 from bittern_tools.replay.summary import Summary
-from bittern_tools.replay.timeline import Timeline, split_by_time
+from bittern_tools.replay.timeline import Timeline
 from bittern_tools.replay.worker import Outcome, Unit
 
-# A worker takes about as long to start as to analyse this much.
-_BYTES_WORTH_A_WORKER = 40e6
+_unit_bytes = attrgetter("stretch.size_bytes")
 
 
 def replay_files(
-    audio: Iterable[str], setup: Setup, folder: Path, jobs: int | None = None
+    audio: Iterable[str],
+    setup: Setup,
+    folder: Path,
+    jobs: int | None = None,
+    cluster: str | None = None,
 ) -> Summary:
+    """`cluster` is the address of a Dask scheduler."""
+    if cluster:
+        require_extra("cluster", "distributed")
     paths = [path for path in find_audio(audio, console.warn) if not _is_own_clip(path, folder)]
-    total_bytes = sum(map(_size_bytes, paths))
-    jobs = jobs or min(os.cpu_count() or 1, 1 + int(total_bytes / _BYTES_WORTH_A_WORKER))
+    total_bytes = sum(map(size_bytes, paths))
+    jobs = max(1, min(jobs or usual_jobs(total_bytes), len(paths)))
     for warning in setup.warnings():
         console.warn(warning)
 
     with (
         write_log(folder) as log,
-        TemporaryDirectory(prefix="bittern-") as scratch,
+        TemporaryDirectory(
+            prefix=".bittern-", dir=cluster and folder, ignore_cleanup_errors=True
+        ) as scratch,
         console.progress("Replaying") as show_share,
     ):
-        batch = _Batch(setup, FileLog(log, setup), Path(scratch))
+        job = Job(setup, Path.cwd(), folder.absolute(), Path(scratch).absolute())
+        batch = _Batch(job, FileLog(log, setup))
 
-        def show_bytes_done(done: float) -> None:
-            show_share((done + batch.skipped_bytes) / max(total_bytes, 1))
+        def show_progress(heard_bytes: float) -> None:
+            done_bytes = batch.skipped_bytes + max(heard_bytes, batch.stored_bytes)
+            show_share(done_bytes / max(total_bytes, 1))
 
-        with closing(Pool(max(1, min(jobs, len(paths))), setup, folder, show_bytes_done)) as pool:
+        with _pool(job, jobs, cluster, show_progress) as pool:
             batch.run(paths, pool)
         with suppress(OSError):
             (folder / UNFINISHED_FOLDER).rmdir()
     return batch.summary
 
 
+def _pool(
+    job: Job, jobs: int, cluster: str | None, show_progress: Callable[[float], None]
+) -> AbstractContextManager[Pool]:
+    if not cluster:
+        return local_pool(jobs, job, show_progress)
+    from bittern_tools.cluster import cluster_pool
+
+    return cluster_pool(cluster, job, job.scratch, lambda: show_progress(0))
+
+
 def _is_own_clip(path: str, folder: Path) -> bool:
     """Replaying a folder into itself must not find last time's clips."""
-    file = Path(path)
-    return bool(CLIP_NAME.fullmatch(file.name)) and file.resolve().is_relative_to(
+    return bool(CLIP_NAME.fullmatch(path)) and Path(path).resolve().is_relative_to(
         (folder / CLIPS_FOLDER).resolve()
     )
 
 
-def _size_bytes(path: str) -> int:
-    with suppress(OSError):
-        return Path(path).stat().st_size
-    return 0
-
-
 class _Batch:
-    def __init__(self, setup: Setup, log: FileLog, scratch: Path) -> None:
-        self._setup, self._log, self._scratch = setup, log, scratch
-        self._path_by_key: dict[str, str] = {}
+    def __init__(self, job: Job, log: FileLog) -> None:
+        self._job, self._settings, self._log = job, job.setup.settings, log
         self._warned: set[str] = set()
-        self.skipped_bytes = 0
+        self.skipped_bytes = self.stored_bytes = 0
         self.summary = Summary(
             common_names={
                 label.label: label.common_name
-                for model in setup.models.values()
+                for model in job.setup.models.values()
                 for label in model.card.labels
             }
         )
 
     def run(self, paths: Sequence[str], pool: Pool) -> None:
-        settings = self._setup.settings
-        if any(rule.has_memory for rule in settings.triggers):
-            dated, undated = split_by_time(paths, settings.station.zone)
-            if len(dated) > 1:
-                self._replay(self._with_memory(self._units(dated), pool), pool)
-                paths = undated
-        self._replay(self._units(paths), pool)
+        stretches = plan_stretches(
+            self._without_copies(self._entries(paths, pool)), self._job.setup
+        )
+        dated = sum(bool(stretch.files[0].start) for stretch in stretches)
+        if dated > 1 and any(rule.has_memory for rule in self._settings.triggers):
+            self._replay(self._with_memory(self._units(stretches[:dated], pool), pool), pool)
+            del stretches[:dated]
+        self._replay(self._units(stretches, pool), pool)
 
-    def _units(self, paths: Iterable[str]) -> Iterator[Unit]:
-        for path in paths:
-            try:
-                key, lineage = content_key(path), lineage_key(path)
-            except AudioError as error:
-                self._report_failure(path, str(error))
-                continue
-            if (twin := self._path_by_key.setdefault(key, path)) != path:
-                console.warn(f"{path} is a copy of {twin}, so it is counted once.")
-                self.skipped_bytes += _size_bytes(path)
-                continue
-            yield Unit(path, key, lineage or key, _size_bytes(path), self._scratch / key)
+    def _entries(self, paths: Sequence[str], pool: Pool) -> Iterator[Entry]:
+        for path, entry in pool.map(take_stock, paths, lambda _: 0):
+            if isinstance(entry, AudioError):
+                self._report_failure(path, str(entry))
+            else:
+                entry.key = self._log.known_key(entry)
+                yield entry
+
+    def _without_copies(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        alike: defaultdict[str, dict[str, Entry]] = defaultdict(dict)  # by likeness, then by key
+        for entry in entries:
+            earlier = alike[entry.likeness]
+            if earlier:
+                with suppress(AudioError):  # It is reported when it is heard.
+                    for each in filter(None, [earlier.pop("", None), entry]):
+                        each.key = each.key or content_key(self._job, each.path)
+                        earlier.setdefault(each.key, each)
+            if (twin := earlier.setdefault(entry.key, entry)) is entry:
+                yield entry
+            else:
+                console.warn(f"{entry.path} is a copy of {twin.path}, so it is counted once.")
+                self.skipped_bytes += entry.size_bytes
+
+    def _units(self, stretches: Iterable[Stretch], pool: Pool) -> Iterator[Unit]:
+        def unread_bytes(stretch: Stretch) -> int:
+            return sum(entry.size_bytes for entry in stretch.files if not entry.key)
+
+        for stretch, keys in pool.map(worker.identify, stretches, unread_bytes):
+            assert isinstance(keys, list)
+            for entry, key in zip(stretch.files, keys, strict=True):
+                entry.key = key
+            yield Unit(stretch)
 
     def _with_memory(self, units: Iterable[Unit], pool: Pool) -> Iterator[Unit]:
         """Files that are already logged are heard again, for the memory that they leave."""
-        timeline = Timeline(self._setup)
-        for unit, outcome in pool.map(worker.scout, units):
+        timeline = Timeline(self._job)
+        for unit, outcome in pool.map(worker.scout, units, _unit_bytes):
             if isinstance(outcome, Outcome):
                 unit.clock = timeline.follow(unit, outcome)
             yield unit
 
     def _replay(self, units: Iterable[Unit], pool: Pool) -> None:
-        for unit, outcome in pool.map(worker.replay, filter(self._is_still_to_do, units)):
+        to_do = filter(self._is_still_to_do, units)
+        for unit, outcome in pool.map(worker.replay, to_do, _unit_bytes):
             if isinstance(outcome, Outcome):
                 self._store(unit, outcome)
             else:
-                self._report_failure(unit.path, str(outcome))
-            unit.log_spool.unlink(missing_ok=True)
-            unit.sounds_spool.unlink(missing_ok=True)
+                for entry in unit.stretch.files:
+                    self._report_failure(entry.path, str(outcome))
+            self._drop_spools(unit)
+
+    def _drop_spools(self, unit: Unit) -> None:
+        unit.log_spool(self._job).unlink(missing_ok=True)
+        if unit.clock:
+            unit.sounds_spool(self._job).unlink()
 
     def _is_still_to_do(self, unit: Unit) -> bool:
-        if not (found := self._log.find(unit.key)):
+        if not (stream := self._log.find(unit.stretch)):
             return True
-        self.summary.already_logged += 1
-        self.skipped_bytes += unit.size_bytes
-        self._conclude(unit, *found)
-        unit.sounds_spool.unlink(missing_ok=True)
+        self.summary.already_logged += len(unit.stretch.files)
+        self.summary.superseding += self._log.show(stream)
+        self.skipped_bytes += unit.stretch.size_bytes
+        for entry, damage in zip(unit.stretch.files, self._log.damage(stream), strict=True):
+            if damage:
+                self._report_failure(entry.path, damage)
+        self._drop_spools(unit)
         return False
 
     def _store(self, unit: Unit, outcome: Outcome) -> None:
-        rate_hz = outcome.stream.audio.rate_hz
-        batches = self.summary.tally(read_spool(unit.log_spool), rate_hz)
-        self._conclude(unit, self._log.add(outcome.stream, outcome.damage, batches), outcome.damage)
-        self.summary.replayed += 1
+        files = unit.stretch.files
+        batches = self.summary.tally(read_spool(unit.log_spool(self._job)), files[0].audio.rate_hz)
+        self.summary.superseding += self._log.add(unit.stretch, outcome, batches)
+        self.summary.replayed += len(files)
+        self.summary.joined += len(files) - (not unit.stretch.own.start)
+        self.stored_bytes += unit.stretch.size_bytes
         self._warn_once(outcome.band_warning)
-        if outcome.start and not outcome.start.tzinfo:
+        self._warn_of_times(files[0])
+        for path in (entry.path for entry in files):
+            if path in outcome.damage:
+                self._report_failure(path, outcome.damage[path])
+            if path in outcome.oddities:
+                console.warn(f"{path} {outcome.oddities[path]}.")
+
+    def _warn_of_times(self, entry: Entry) -> None:
+        if entry.start and not entry.start.tzinfo:
             self._warn_once(
                 "Some files give a time but no zone, so their time_utc is empty; "
                 "set the station's timezone, or add --timezone."
             )
-        if self._setup.settings.windows and not (outcome.start and outcome.start.tzinfo):
-            ignored = "the schedule" if self._setup.settings.schedule else "'during'"
+        if self._settings.windows and not (entry.start and entry.start.tzinfo):
+            ignored = "the schedule" if self._settings.schedule else "'during'"
             self._warn_once(
                 f"Some files have no time in a known zone, so {ignored} is ignored for them."
             )
-        if outcome.oddity:
-            console.warn(f"{unit.path} {outcome.oddity}.")
-
-    def _conclude(self, unit: Unit, stream_id: int, damage: str | None) -> None:
-        self.summary.superseding += self._log.make_current(stream_id)
-        if damage:
-            self._report_failure(unit.path, damage)
 
     def _report_failure(self, path: str, reason: str) -> None:
         self.summary.failed += 1

@@ -10,7 +10,7 @@ from bittern.core.station import Ears
 from bittern.events import Effort, Event, Onset, Progress, Samples, Sound, Tally
 from bittern.outputs.rows import TABLES, Logged
 
-# A file is logged whole, so its calls need no rows while they are under way.
+# A stretch is logged whole, so its calls need no rows while they are under way.
 _SPOOLED = TABLES.keys() - {Onset, Progress}
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(list[Logged]).decode
@@ -25,13 +25,23 @@ def read_spool(path: Path) -> Iterator[list[Any]]:
 class LogSpool:
     """An output that stands in for the log."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
+    def __init__(self, file: BinaryIO, start: int, end: float) -> None:
+        """Outside these samples, effort is a neighbouring stretch's."""
+        self._file, self._start, self._end = file, start, end
 
     def handle(self, events: Sequence[Event]) -> Iterable[Event]:
-        if logged := [event for event in events if type(event) in _SPOOLED]:
+        if logged := list(self._logged(events)):
             self._file.write(_encode(logged) + b"\n")
         return ()
+
+    def _logged(self, events: Sequence[Event]) -> Iterator[Event]:
+        for event in events:
+            if type(event) is Effort:
+                start, end = max(event.start, self._start), int(min(event.end, self._end))
+                if start < end:
+                    yield Effort(start, end, event.gap)
+            elif type(event) in _SPOOLED:
+                yield event
 
 
 class SpoolingEars:

@@ -11,6 +11,7 @@ from bittern.core.station import OUT_OF_BAND
 from bittern.events import ClipSaved, Detection, Effort, Grouped, Tally, Voice
 from bittern.layout import CLIPS_FOLDER
 from bittern.outputs.rows import Logged
+from bittern.sources.triggered import NOT_TRIGGERED
 from bittern_tools.console import count, duration, say, write_table
 
 _LABELS_SHOWN = 10
@@ -18,6 +19,7 @@ _LABELS_SHOWN = 10
 
 class Summary(Struct):
     replayed: int = 0
+    joined: int = 0
     already_logged: int = 0
     superseding: int = 0
     failed: int = 0
@@ -54,6 +56,7 @@ class Summary(Struct):
     def show(self, folder: Path) -> None:
         say(f"Replayed {count(self.replayed, 'file')}, {duration(self.effort_s[None])} of audio.")
         for number, sentence in [
+            (self.joined, "Joined to the file before, which ends as it begins: {}."),
             (self.already_logged, "Left alone, as already in the log with these settings: {}."),
             (
                 self.superseding,
@@ -66,6 +69,7 @@ class Summary(Struct):
         for gap, why in [
             ("schedule", "outside the schedule"),
             (OUT_OF_BAND, "whose rate is too low for every detector"),
+            (NOT_TRIGGERED, "that a triggered recorder left out"),
             ("invalid_samples", "that are not numbers"),
         ]:
             if self.effort_s[gap]:

@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from bittern.config import parse_zone
 from bittern.config.rules import waits_for_confirmation
 from bittern.outputs.log import read_log
 from bittern_tools.console import cell, duration, say, write_csv, write_table
-from bittern_tools.times import StreamClock
+from bittern_tools.results.logged import IN_PART, logged_parts
 
 _RECORDINGS = ("audio", "video", "photo")
 _ROWS_SHOWN = 40
@@ -47,14 +46,9 @@ class Total(NamedTuple):
     recorded_s: str
 
 
-_STREAMS = """
-    SELECT streams.id, file, sample_rate_hz, boot IS NOT NULL, settings, timezone
-    FROM streams JOIN runs ON run = runs.id JOIN setups ON setup = fingerprint
-    WHERE NOT superseded AND coalesce(setup = ?, 1) ORDER BY file, streams.id
-"""
-_FIRINGS = """
-    SELECT moment_sample, event, rule, confirmed, source, named, score, time FROM triggers
-    WHERE stream = ? ORDER BY moment_sample, rule, confirmed, source, label, channel
+_FIRINGS = f"""
+    SELECT moment_sample, event, rule, confirmed, source, named, score, time FROM triggers AS d
+    WHERE {IN_PART} ORDER BY moment_sample, rule, confirmed, source, label, channel
 """
 _CLIP = """
     SELECT path, deleted FROM clips WHERE stream = :stream AND rule = :rule AND medium = :medium
@@ -62,8 +56,8 @@ _CLIP = """
     ORDER BY end_sample LIMIT 1
 """
 _LENGTHS = """
-    SELECT event, rule, medium, sum(end_sample - start_sample), max(end_sample - start_sample)
-    FROM clips WHERE stream = ? GROUP BY 1, 2, 3
+    SELECT event, rule, medium, sum(end_sample - start_sample) FROM clips WHERE stream = ?
+    GROUP BY 1, 2, 3
 """
 _OUTCOME = "SELECT outcome, detail FROM actions WHERE (event, rule, place) = (?, ?, ?)"
 
@@ -87,16 +81,16 @@ def _actions(settings: str, number: int, confirmed: bool) -> list[tuple[int, str
 
 
 def read_actions(log: sqlite3.Connection, setup: str | None = None) -> Iterator[Row]:
-    for stream, file, rate_hz, is_live, settings, timezone in log.execute(_STREAMS, [setup]):
-        clock = StreamClock(log, stream, parse_zone(timezone) if timezone else None)
-        recorded = log.execute(_LENGTHS, [stream]).fetchall()
-        lengths = {tuple(key): length for *key, length, _ in recorded}
-        where = {"stream": stream, "longest": max((row[-1] for row in recorded), default=0)}
-        for at, event, rule, confirmed, source, label, score, time in log.execute(
-            _FIRINGS, [stream]
-        ):
-            utc, local, quality = clock(at)
-            day = (local if quality == "corrected" else time or "undated")[:10]
+    settings_of = dict(log.execute("SELECT fingerprint, settings FROM setups"))
+    for part in logged_parts(log):
+        if setup not in (None, part.setup.fingerprint):
+            continue
+        settings, where = settings_of[part.setup.fingerprint], part.where
+        rate_hz, is_live = part.rate_hz, not part.file
+        lengths = {tuple(key): length for *key, length in log.execute(_LENGTHS, [part.stream])}
+        for at, event, rule, confirmed, source, label, score, time in log.execute(_FIRINGS, where):
+            moment = part.clock(at)
+            day = (moment.local if moment.clock == "corrected" else time or "undated")[:10]
             for place, name, aim, later_s in _actions(settings, rule, bool(confirmed)):
                 outcome, detail, clip = "would", "", ""
                 if name in _RECORDINGS and (is_live or name == "audio"):
@@ -110,9 +104,9 @@ def read_actions(log: sqlite3.Connection, setup: str | None = None) -> Iterator[
                     outcome, detail = found or ("unknown", "")
                 length = lengths.get((event, rule, name))
                 yield Row(
-                    time_utc=utc,
-                    file=cell(file),
-                    start_s=f"{at / rate_hz:.6f}",
+                    time_utc=moment.utc,
+                    file=cell(part.file),
+                    start_s=part.seconds(at - part.start),
                     event=event,
                     rule=rule,
                     action=name,

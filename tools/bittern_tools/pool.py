@@ -1,0 +1,153 @@
+"""Workers whose results come back in order, with a bounded amount of work in hand."""
+
+import ctypes
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import (
+    BrokenExecutor,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+    wait,
+)
+from contextlib import contextmanager
+from typing import Any, TypeAlias, TypeVar
+
+from bittern.errors import AudioError, BitternError
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+#: Takes what every worker was given, and one item.
+Work: TypeAlias = Callable[[Any, _Item], _Result]
+
+# A worker takes about as long to start as to analyse this much.
+_BYTES_WORTH_A_WORKER = 40e6
+# Handing over a task costs as much as analysing a few seconds, so short files go together.
+_BYTES_WORTH_A_TASK = 4e6
+_MOST_ITEMS_IN_A_TASK = 64
+# Enough that a long file does not idle the other workers, and few enough that a file is still in
+# the page cache between being hashed and being analysed.
+_TASKS_AHEAD_PER_WORKER = 3
+_PROGRESS_INTERVAL_S = 0.1
+
+_worker = threading.local()
+
+
+class StoppedError(Exception):
+    """The batch has been given up."""
+
+
+def advance(done_bytes: float) -> None:
+    """For long work to call as it goes. On a cluster it does nothing."""
+    if hasattr(_worker, "stopping"):
+        if _worker.stopping.value:
+            raise StoppedError
+        # Only a progress bar reads this, so it has no lock: a lost update does no harm.
+        _worker.done_bytes.value += done_bytes
+
+
+def attempt_each(
+    work: Work[_Item, _Result], context: object, items: list[_Item]
+) -> list[_Result | AudioError]:
+    results: list[_Result | AudioError] = []
+    for item in items:
+        try:
+            results.append(work(context, item))
+        except AudioError as error:
+            results.append(error)
+    return results
+
+
+class Pool:
+    def __init__(
+        self,
+        submit: Callable[[Work[Any, Any], list[Any]], Future[list[Any]]],
+        workers: Callable[[], int],
+        while_waiting: Callable[[], None],
+    ) -> None:
+        self._submit, self._workers, self._while_waiting = submit, workers, while_waiting
+
+    def map(
+        self, work: Work[_Item, _Result], items: Iterable[_Item], size_bytes: Callable[[_Item], int]
+    ) -> Iterator[tuple[_Item, _Result | AudioError]]:
+        in_hand: deque[tuple[list[_Item], Future[list[Any]]]] = deque()
+        for task in _tasks(items, size_bytes):
+            in_hand.append((task, self._submit(work, task)))
+            if len(in_hand) >= _TASKS_AHEAD_PER_WORKER * self._workers():
+                yield from self._await(*in_hand.popleft())
+        while in_hand:
+            yield from self._await(*in_hand.popleft())
+
+    def _await(self, task: list[_Item], future: Future[list[Any]]) -> Iterator[tuple[_Item, Any]]:
+        done = False
+        while not done:
+            done = bool(wait([future], _PROGRESS_INTERVAL_S).done)
+            self._while_waiting()
+        return zip(task, future.result(), strict=True)
+
+
+def _tasks(items: Iterable[_Item], size_bytes: Callable[[_Item], int]) -> Iterator[list[_Item]]:
+    task, total_bytes = list[_Item](), 0
+    for item in items:
+        task.append(item)
+        total_bytes += size_bytes(item)
+        if total_bytes >= _BYTES_WORTH_A_TASK or len(task) == _MOST_ITEMS_IN_A_TASK:
+            yield task
+            task, total_bytes = [], 0
+    if task:
+        yield task
+
+
+def usual_jobs(total_bytes: float) -> int:
+    return min(len(os.sched_getaffinity(0)), 1 + int(total_bytes / _BYTES_WORTH_A_WORKER))
+
+
+@contextmanager
+def local_pool(
+    jobs: int, context: object, show_done_bytes: Callable[[float], None]
+) -> Iterator[Pool]:
+    # Forking a process that has threads and an open database is not safe.
+    spawn = multiprocessing.get_context("spawn")
+    done_bytes, stopping = spawn.RawValue(ctypes.c_double), spawn.RawValue(ctypes.c_bool)
+    given = context, done_bytes, stopping
+    executor: Executor
+    if jobs == 1:
+        executor = ThreadPoolExecutor(1, "worker", _start_worker, given)
+    else:
+        executor = ProcessPoolExecutor(jobs, spawn, _start_worker, given)
+    try:
+        yield Pool(
+            lambda work, task: executor.submit(_run_task, work, task),
+            lambda: jobs,
+            lambda: show_done_bytes(done_bytes.value),
+        )
+    except BrokenExecutor:
+        raise BitternError(
+            "A worker was killed, perhaps for lack of memory; "
+            "run the same command with fewer --jobs."
+        ) from None
+    finally:
+        stopping.value = True
+        executor.shutdown(cancel_futures=True)
+
+
+def _start_worker(context: object, done_bytes: ctypes.c_double, stopping: ctypes.c_bool) -> None:
+    _worker.context, _worker.done_bytes, _worker.stopping = context, done_bytes, stopping
+    if parent := multiprocessing.parent_process():
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides when to stop.
+        threading.Thread(target=_die_with, args=[parent], daemon=True).start()
+
+
+def _run_task(work: Work[_Item, _Result], task: list[_Item]) -> list[_Result | AudioError]:
+    return attempt_each(work, _worker.context, task)
+
+
+def _die_with(parent: multiprocessing.process.BaseProcess) -> None:
+    """A killed parent would otherwise leave its workers waiting for ever."""
+    parent.join()
+    os._exit(1)

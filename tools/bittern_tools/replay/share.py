@@ -1,0 +1,77 @@
+"""Of what a stretch hears, the part that is its own to report.
+
+Calls come in runs: the pieces of one long sound, or calls that a group would gather. A run belongs
+to the stretch in which it begins, as far as that one's run-out goes. The next takes over the rest.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import astuple, replace
+
+from bittern.config import Settings
+from bittern.core.station import Ears
+from bittern.events import Detection, Onset, Samples, Sound, Tally, Voice
+from bittern_tools.replay.stretches import Stretch
+
+
+class OwnShare:
+    def __init__(self, ears: Ears, stretch: Stretch, settings: Settings) -> None:
+        self._ears, self.lags = ears, ears.lags
+        self._start, self._end = stretch.start, stretch.end
+        self._takeover = stretch.start + stretch.run_out
+        self._longest_pause = dict.fromkeys(ears.lags, 0)
+        for group in sorted(settings.groups.values(), key=lambda group: group.max_gap_s):
+            self._longest_pause[group.of] = stretch.files[0].audio.samples(group.max_gap_s)
+        self._runs: dict[Voice, tuple[int, int]] = {}  # the start and end of each one's latest
+        self._taken_over: set[Voice] = set()
+        self._position = 0
+        self._tallies_at: list[list[Tally]] = []  # its start, and its end
+
+    def feed(self, samples: Samples) -> Iterable[Sound]:
+        self._move_to(self._position + len(samples))
+        return list(self._keep(self._ears.feed(samples)))
+
+    def interrupt(self, resume_at: int) -> Iterable[Sound]:
+        self._move_to(resume_at)
+        return list(self._keep(self._ears.interrupt(resume_at)))
+
+    def shed(self, shedding: bool) -> None:
+        self._ears.shed(shedding)
+
+    def tallies(self) -> Iterable[Tally]:
+        first, last, *_ = [*self._tallies_at, *[list(self._ears.tallies())] * 2]
+        return [
+            Tally(then.source, *(b - a for a, b in zip(*counts, strict=True)))
+            for then, now in zip(first, last, strict=True)
+            for counts in [(astuple(then)[1:], astuple(now)[1:])]
+        ]
+
+    def _move_to(self, position: int) -> None:
+        for edge in (self._start, self._end)[len(self._tallies_at) :]:
+            if edge < position:
+                self._tallies_at.append(list(self._ears.tallies()))
+        self._position = position
+
+    def _keep(self, sounds: Iterable[Sound]) -> Iterator[Sound]:
+        for sound in sounds:
+            voice = sound.voice
+            since, last_end = self._runs.get(voice, (sound.start, sound.end))
+            if type(sound) is Onset and sound.start - last_end > self._longest_pause[sound.source]:
+                since = sound.start
+            self._runs[voice] = since, sound.end
+            if since >= self._end:
+                continue
+            if since >= self._start or sound.start >= self._takeover:
+                yield sound
+            elif sound.end > self._takeover or voice in self._taken_over:
+                yield from self._take_over(sound)
+
+    def _take_over(self, sound: Sound) -> Iterator[Sound]:
+        rest = replace(sound, start=self._takeover, end=max(sound.end, self._takeover + 1))
+        if sound.voice not in self._taken_over:
+            self._taken_over.add(sound.voice)
+            yield Onset(*astuple(rest))
+        if type(sound) is not Onset:
+            yield rest
+        if type(sound) is Detection:
+            self._taken_over.remove(sound.voice)

@@ -1,0 +1,1 @@
+"""What deployments logged, as the tables that users analyse."""

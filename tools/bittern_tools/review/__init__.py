@@ -1,0 +1,1 @@
+"""`bittern serve`: health, activity and review in a browser."""

@@ -1,0 +1,1 @@
+"""`bittern soundscape`: long-term spectra, levels and indices."""
