@@ -51,8 +51,10 @@ const char *bt_instruction_set(void);
 /* ---- Filterbank: the power in each band of Hann-windowed frames ---------------------------- */
 
 typedef enum {
-    BT_BANDS_EVEN, /* side by side and equally wide; they sum to the frame's mean square */
-    BT_BANDS_MEL   /* overlapping triangles of height 1, evenly spaced in log(1 + f / 700 Hz) */
+    BT_BANDS_EVEN,    /* side by side and equally wide; they sum to the frame's mean square */
+    BT_BANDS_MEL,     /* overlapping triangles of height 1, evenly spaced in log(1 + f / 700 Hz) */
+    BT_BANDS_OCTAVES, /* side by side, each the same fraction of an octave */
+    BT_BANDS_BINS     /* the first bins themselves, up to half a frame of them, whatever the band */
 } bt_band_shape;
 
 typedef struct {

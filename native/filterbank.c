@@ -6,6 +6,8 @@ static double from_mel(double mel) { return 700 * expm1(mel); }
 static double edge_hz(const bt_filterbank_config *config, int32_t edge) {
     if (config->shape == BT_BANDS_EVEN)
         return config->low_hz + (config->high_hz - config->low_hz) * edge / config->bands;
+    if (config->shape == BT_BANDS_OCTAVES)
+        return config->low_hz * pow(config->high_hz / config->low_hz, (double)edge / config->bands);
     double low = to_mel(config->low_hz), high = to_mel(config->high_hz);
     return from_mel(low + (high - low) * edge / (config->bands + 1));
 }
@@ -13,16 +15,20 @@ static double edge_hz(const bt_filterbank_config *config, int32_t edge) {
 /* Appends one band's weights, each times `scale`. */
 static bt_band design_band(const bt_filterbank_config *config, int32_t index, double scale,
                            float *weights) {
+    if (config->shape == BT_BANDS_BINS) {
+        *weights = (float)scale;
+        return (bt_band){index, 1};
+    }
     double bins_per_hz = (double)config->frame_size / config->rate_hz;
     double low = edge_hz(config, index) * bins_per_hz;
     double next = edge_hz(config, index + 1) * bins_per_hz;
-    bool even = config->shape == BT_BANDS_EVEN;
-    double high = even ? next : edge_hz(config, index + 2) * bins_per_hz;
+    bool flat = config->shape != BT_BANDS_MEL;
+    double high = flat ? next : edge_hz(config, index + 2) * bins_per_hz;
 
     int32_t first = (int32_t)floor(low + 0.5), end = (int32_t)ceil(high + 0.5);
     end = BT_MIN(end, config->frame_size / 2 + 1);
     for (int32_t bin = first; bin < end; bin++) {
-        double weight = even ? fmin(high, bin + 0.5) - fmax(low, bin - 0.5)
+        double weight = flat ? fmin(high, bin + 0.5) - fmax(low, bin - 0.5)
                              : fmin((bin - low) / (next - low), (high - bin) / (high - next));
         *weights++ = (float)(fmax(weight, 0) * scale);
     }
@@ -55,11 +61,13 @@ static void set_band(bt_filterbank *bank, int32_t index, bt_band band) {
 
 bt_status bt_filterbank_create(const bt_filterbank_config *config, bt_filterbank **created) {
     *created = NULL;
+    int32_t most_bands = config->shape == BT_BANDS_BINS ? config->frame_size / 2 : BT_MAX_BANDS;
     if (!bt_is_band(config->low_hz, config->high_hz, config->rate_hz) ||
         !bt_is_frame_size(config->frame_size) || !bt_within(config->hop, 1, BT_MAX_FRAME_SIZE) ||
         !bt_within(config->padding, 0, config->frame_size - 4) ||
-        !bt_within(config->bands, 1, BT_MAX_BANDS) ||
-        !bt_within(config->shape, BT_BANDS_EVEN, BT_BANDS_MEL))
+        !bt_within(config->bands, 1, most_bands) ||
+        !bt_within(config->shape, BT_BANDS_EVEN, BT_BANDS_BINS) ||
+        (config->shape == BT_BANDS_OCTAVES && !(config->low_hz >= 1)))
         return BT_BAD_ARGUMENT;
 
     int32_t size = config->frame_size;

@@ -9,11 +9,14 @@ from datetime import datetime, timedelta
 from typing import Literal, TypeAlias
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, json
 from numpy.typing import NDArray
 
 # Shaped (frames, channels). Full scale is the integer type's range, or 1 for floats.
 Samples: TypeAlias = NDArray[np.int16 | np.int32 | np.float32]
+
+#: No sample is taken to be larger, since the power of its frame could overflow.
+LOUDEST = 2.0**32
 
 Encoding: TypeAlias = Literal["int16", "int24", "int32", "float32"]
 
@@ -144,6 +147,7 @@ class Vitals(Message, frozen=True):
     problems: tuple[str, ...] = ()
     origin_uptime_s: float = 0  # when sample 0 was captured, going by the latest block
     unsent: int = 0  # messages
+    picture: bytes = b""  # the spectrogram since the last, as `MicrophoneWatch` draws it
 
     @property
     def public_state(self) -> str:
@@ -309,7 +313,21 @@ class Tally(Message, frozen=True):
     missed: int  # of the audited ones, those that held a label
 
 
+class Levels(Message, frozen=True):
+    """The mean power in each third octave, in dB of full scale."""
+
+    start: int
+    end: int
+    channel: int
+    first_band: int  # centred on 10 ** (band / 10) Hz
+    levels_db: tuple[float, ...]
+
+    @property
+    def levels_json(self) -> str:
+        return json.encode(self.levels_db).decode()
+
+
 _Clip: TypeAlias = ClipStart | ClipAudio | ClipEnd | ClipSaved
 Event: TypeAlias = (
-    Sound | Grouped | Trigger | Calling | Watching | Acted | _Clip | Effort | Tally | Fact
+    Sound | Grouped | Trigger | Calling | Watching | Acted | _Clip | Effort | Tally | Levels | Fact
 )

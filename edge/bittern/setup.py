@@ -107,7 +107,7 @@ class Setup:
             )
 
     def warnings(self) -> Iterator[str]:
-        if self.settings.keeps_nothing:
+        if self.settings.keeps_nothing and not self.settings.levels:
             yield "The settings have no detector, classifier or schedule, so nothing will be kept."
         position = self.settings.station.position
         for model in self.models.values():

@@ -26,10 +26,21 @@ from bittern_tools.options import (
     timezone_option,
 )
 from bittern_tools.results import commands as results_commands
+from bittern_tools.review.command import precision, serve
+from bittern_tools.soundscape.command import soundscape
 
 
 @click.group(
-    commands=[*field_commands.ALL, *results_commands.ALL, *model_commands.ALL, discover, locate],
+    commands=[
+        *field_commands.ALL,
+        *results_commands.ALL,
+        *model_commands.ALL,
+        discover,
+        locate,
+        serve,
+        precision,
+        soundscape,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="bittern %(version)s")

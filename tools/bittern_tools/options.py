@@ -70,3 +70,16 @@ def load_setup(config: str) -> "Setup":
     from bittern.setup import Setup
 
     return Setup.load(*load_settings(config))
+
+
+def band_option(*names: str, help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    def parse(context: click.Context, parameter: click.Parameter, texts: Any) -> Any:
+        if not texts:
+            return None
+        low_hz = parsed_by("frequency")(context, parameter, texts[0])
+        high_hz = parsed_by("band_top")(context, parameter, texts[1])
+        if low_hz >= high_hz:
+            raise click.BadParameter("it must go from a lower frequency to a higher one.")
+        return low_hz, high_hz
+
+    return click.option(*names, nargs=2, callback=parse, metavar="LOW HIGH", help=help)

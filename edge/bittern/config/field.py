@@ -15,6 +15,7 @@ from bittern.config.values import (
     TimeOfDay,
     calendar_date,
     device_name,
+    length_of_interval,
     sample_rate,
     time_of_day,
 )
@@ -74,6 +75,12 @@ class Window(Section, frozen=True, kw_only=True):
             )
         if self.dates and self.dates[0] > self.dates[1]:
             yield ("dates",), "'dates' must go from an earlier day to a later one."
+
+
+class LevelLogging(Section, frozen=True, kw_only=True):
+    shorthand = "every"
+
+    every_s: Annotated[float, length_of_interval] = field(default=60, name="every")
 
 
 class Clock(Section, frozen=True, kw_only=True):

@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import field, json
 
 from bittern.config.actions import AudioAction, GpioAction, SendAction, VideoAction
-from bittern.config.field import AudioInput, Clock, Power, Storage, Window
+from bittern.config.field import AudioInput, Clock, LevelLogging, Power, Storage, Window
 from bittern.config.links import Camera, Link
 from bittern.config.rules import Condition, Rule, Selector, Witness
 from bittern.config.section import Problem, Section
@@ -55,6 +55,7 @@ class Settings(Section, frozen=True, kw_only=True):
     groups: dict[str, Group] = field(default_factory=dict)
     classifiers: dict[str, Classifier] = field(default_factory=dict)
     triggers: tuple[Rule, ...] = ()
+    levels: LevelLogging | None = None
     camera: Camera = Camera()
     links: dict[str, Link] = field(default_factory=dict)
     clock: Clock = Clock()

@@ -72,6 +72,9 @@ class Number:
 length_of_time = Number(0.001, 1e9, SECONDS)
 length_of_window = Number(0.001, 60, SECONDS)
 length_of_occasion = Number(1, 3660 * 86400, SECONDS)
+length_of_interval = Number(1, 3600, SECONDS)
+frequency = Number(0, 1e6, HERTZ)
+calibration = Number(0, 300, DECIBELS)
 score = Number(-1000, 1000, SHARE | DECIBELS)
 sample_rate = Number(1000, 500_000, HERTZ, whole=True)
 
@@ -79,7 +82,7 @@ sample_rate = Number(1000, 500_000, HERTZ, whole=True)
 def band_top(text: str) -> float:
     if text.casefold() == "top":
         return BAND_TOP_HZ
-    hertz = Number(0, 1e6, HERTZ)(text)
+    hertz = frequency(text)
     if hertz <= 20 and not text.casefold().endswith("hz"):
         raise ValueError(f"could be in hertz or kilohertz; write {text}Hz or {text}kHz.")
     return hertz

@@ -8,6 +8,7 @@ from bittern.core.almanac import Almanac
 from bittern.core.battery import LOW_BATTERY
 from bittern.core.clips import ClipCutter
 from bittern.core.effort import Ledger
+from bittern.core.levels import LevelLog
 from bittern.core.ring import Ring
 from bittern.core.rulebook import Heard, Rulebook, Ruling, reflex_stages
 from bittern.core.rules import RuleClock
@@ -80,6 +81,9 @@ class Station:
         )
         self._timetable = Timetable(settings, audio.rate_hz)
         self._ledger, self._ring = Ledger(), Ring()
+        self._levels = None
+        if settings.levels and not reflexes_only:
+            self._levels = LevelLog(audio, settings.audio.analyse_channel, settings.levels.every_s)
         self._cutters: dict[Track, ClipCutter] = {}
         self._cutters_of: dict[StageKey, list[ClipCutter]] = {key: [] for key in self._rules.lags}
         self._callers: dict[StageKey, set[Voice]] = {}  # for each stage that holds a pin
@@ -168,6 +172,8 @@ class Station:
     def _take(self, samples: Samples, events: list[Event]) -> None:
         while len(samples):
             listening, until = self._timetable.at(self._ring.end)
+            if listening and self._levels:  # Its report then has one place among the events.
+                until = min(until, self._levels.due)
             length = int(min(len(samples), until - self._ring.end))
             if listening:
                 self._hear(samples[:length], events)
@@ -185,6 +191,8 @@ class Station:
                 self._tick_until(heard.known_at - 1, events)
             self._act_on(heard, events)
         self._tick_until(self._ring.end, events)
+        if self._levels:
+            self._levels.feed(samples, events)
 
     def _observe_stretch(self, kind: type[Onset | Detection]) -> None:
         """To a rule that keeps everything, each stretch of unbroken audio is one long call."""
@@ -231,6 +239,8 @@ class Station:
         self._observe_stretch(Detection)
         for cutter in self._cutters.values():
             cutter.interrupt(now, resume_at, cause, events)
+        if self._levels:
+            self._levels.interrupt(resume_at, events)
         self._ring.restart(resume_at)
         self._stretch_start = resume_at
         self._next_tick = resume_at + self._tick_length

@@ -14,6 +14,7 @@ Floats: TypeAlias = NDArray[np.float32]
 
 MIN_RATE_HZ: int = lib.BT_MIN_RATE_HZ
 MAX_RATE_HZ: int = lib.BT_MAX_RATE_HZ
+LARGEST_FRAME: int = lib.BT_MAX_FRAME_SIZE
 MAX_CHANNELS: int = lib.BT_MAX_CHANNELS
 
 

@@ -1,16 +1,17 @@
 """The listener's stages, one at a time and over whole arrays, for training and for tests."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bittern.card import Features
+from bittern.events import LOUDEST, Samples, full_scale
 from bittern.native.boundary import Floats, as_floats, check, create, ffi, lib, pointer
 
 
 class Filterbank:
-    """The power in each band of each whole frame. Bands are even, unless `mel`."""
+    """The power in each band of each whole frame. native/bittern.h has the shapes."""
 
     def __init__(
         self,
@@ -21,13 +22,13 @@ class Filterbank:
         low_hz: float,
         high_hz: float,
         *,
-        mel: bool = False,
+        shape: Literal["even", "mel", "octaves", "bins"] = "even",
         padding: int = 0,
     ) -> None:
-        shape = lib.BT_BANDS_MEL if mel else lib.BT_BANDS_EVEN
+        kind = getattr(lib, f"BT_BANDS_{shape.upper()}")
         self.config: Any = ffi.new(
             "bt_filterbank_config *",
-            (rate_hz, frame_size, hop, bands, low_hz, high_hz, shape, padding),
+            (rate_hz, frame_size, hop, bands, low_hz, high_hz, kind, padding),
         )
         self._handle = create("filterbank", self.config)
 
@@ -43,6 +44,40 @@ class Filterbank:
         return int(lib.bt_filterbank_heard_bands(self._handle, from_hz))
 
 
+class Spectra:
+    """A filterbank over audio that comes in blocks. Their sizes change nothing."""
+
+    def __init__(self, bank: Filterbank, frames_at_once: int = 1) -> None:
+        self._bank, self._hop = bank, bank.config.hop
+        self._least = bank.config.frame_size + (frames_at_once - 1) * self._hop
+        self._nothing = np.empty((0, bank.config.bands), np.float32)
+        self.restart()
+
+    def restart(self) -> None:
+        self._blocks, self._length = [np.empty(0, np.float32)], 0
+
+    def feed(self, samples: Floats) -> Floats:
+        """The frames that are ready. It keeps the array, so do not write to it again."""
+        self._blocks.append(samples)
+        self._length += len(samples)
+        return self.flush() if self._length >= self._least else self._nothing
+
+    def flush(self) -> Floats:
+        """Every whole frame that is left."""
+        audio = np.concatenate(self._blocks)
+        power = self._bank(audio)
+        self._blocks = [audio[len(power) * self._hop :]]
+        self._length = len(self._blocks[0])
+        return power
+
+
+def one_channel(samples: Samples, channel: int) -> Floats:
+    """A copy, with full scale at 1. Channels count from 1."""
+    scale = np.float32(1 / full_scale(samples))
+    scaled: Floats = np.multiply(samples[:, channel - 1], scale, dtype=np.float32)
+    return scaled.clip(-LOUDEST, LOUDEST, out=scaled) if samples.dtype.kind == "f" else scaled
+
+
 def mel_filterbank(features: Features) -> Filterbank:
     return Filterbank(
         features.sample_rate_hz,
@@ -51,7 +86,7 @@ def mel_filterbank(features: Features) -> Filterbank:
         features.bands,
         features.low_hz,
         features.high_hz,
-        mel=True,
+        shape="mel",
     )
 
 

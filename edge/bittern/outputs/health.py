@@ -9,14 +9,17 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from bittern.core.health import PICTURE_BANDS, PICTURE_COLUMNS
 from bittern.events import Effort, Event, Notice, Tally, Vitals
 from bittern.system.systemd import notify
+
+_PICTURE_BYTES = 30 * PICTURE_COLUMNS * PICTURE_BANDS
 
 
 class Health(msgspec.Struct, frozen=True):
     pid: int
     stream_key: str
-    vitals: Vitals
+    vitals: Vitals  # with a picture of the last half minute
     # Newer than the log's, and all that a killed run leaves of its last minutes.
     effort: Effort | None
     tallies: tuple[Tally, ...]
@@ -47,6 +50,7 @@ class HealthReporter:
         self._tallies: dict[str, Tally] = {}
         self._said: tuple[str, ...] = ()
         self._state: str | None = None
+        self._picture = b""
 
     def handle(self, events: Sequence[Event]) -> Iterable[Event]:
         for event in events:
@@ -58,7 +62,9 @@ class HealthReporter:
                 self._say(event.text)
                 self._said += (event.text,)
             elif isinstance(event, Vitals):
-                self._report(replace(event, problems=event.problems + self._card_problems()))
+                self._picture = (self._picture + event.picture)[-_PICTURE_BYTES:]
+                problems = event.problems + self._card_problems()
+                self._report(replace(event, problems=problems, picture=self._picture))
         return ()
 
     def _report(self, vitals: Vitals) -> None:

@@ -166,6 +166,16 @@ CREATE TABLE clips (
     PRIMARY KEY (stream, end_sample, rule, medium)
 ) WITHOUT ROWID;
 
+CREATE TABLE levels (
+    stream INTEGER NOT NULL REFERENCES streams,
+    start_sample INTEGER NOT NULL,
+    channel INTEGER NOT NULL,
+    end_sample INTEGER NOT NULL,
+    first_band INTEGER NOT NULL,  -- a third octave, centred on 10 ^ (band / 10) Hz
+    levels_db TEXT NOT NULL,  -- JSON: the mean power in that band and in each above it, in dBFS
+    PRIMARY KEY (stream, start_sample, channel)
+) WITHOUT ROWID;
+
 CREATE TABLE notices (
     stream INTEGER NOT NULL REFERENCES streams,
     sample INTEGER NOT NULL,

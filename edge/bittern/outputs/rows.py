@@ -12,6 +12,7 @@ from bittern.events import (
     Detection,
     Effort,
     Grouped,
+    Levels,
     Notice,
     Onset,
     Progress,
@@ -29,6 +30,7 @@ Logged: TypeAlias = (
     | ClipSaved
     | Effort
     | Tally
+    | Levels
     | ClockAnchor
     | Notice
 )
@@ -93,6 +95,13 @@ TABLES: dict[type, Table] = {
     Effort: _table("effort", start_sample="start", end_sample="end", gap="gap"),
     Tally: _table(
         "windows", **_alike("source", "classified", "shed", "gated", "audited", "missed")
+    ),
+    Levels: _table(
+        "levels",
+        start_sample="start",
+        end_sample="end",
+        levels_db="levels_json",
+        **_alike("channel", "first_band"),
     ),
     ClockAnchor: _table(
         "clock_anchors", time="iso_time", **_alike("sample", "trusted", "cause", "uptime_s")

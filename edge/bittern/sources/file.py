@@ -19,7 +19,17 @@ from numpy.typing import NDArray
 
 from bittern import guano
 from bittern.errors import AudioError
-from bittern.events import Audio, AudioFormat, ClockAnchor, Encoding, End, Gap, Input, Samples
+from bittern.events import (
+    LOUDEST,
+    Audio,
+    AudioFormat,
+    ClockAnchor,
+    Encoding,
+    End,
+    Gap,
+    Input,
+    Samples,
+)
 from bittern.native import MAX_CHANNELS, MAX_RATE_HZ, MIN_RATE_HZ
 from bittern.sources.riff import Chunk, ChunkFile, inspect_wav
 from bittern.sources.start_time import start_time
@@ -38,8 +48,6 @@ _SHORTEST_STRETCH_S = 0.01
 _LEAST_LOSS_S = 0.1
 _FASTEST_SLOWED_HZ = 100_000
 _UNKNOWN_FRAMES = 2**63 - 1
-#: Past this, a sample is taken for damage, as its square could overflow.
-LOUDEST = 2.0**32
 _CUT_SHORT = "is shorter than its header says; the audio that it has was used"
 # libsndfile reads the audio that a truncated file has, and mentions it only in its notes.
 _SIZE_TOO_LARGE = re.compile(r"(data|SSND|riff|Riff size) *: \d+ \(should be|end-of-stream bit")

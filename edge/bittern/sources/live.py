@@ -144,6 +144,7 @@ class LiveSource:
             last_sample_uptime_s=feed.last_sample_uptime_s,
             lag_s=round(feed.lag_s, 2),
             level_db=feed.watch.level_db,
+            picture=feed.watch.take_picture(),
             clock=self._timekeeper.voucher or "untrusted",
             battery_v=volts,
             gps_bad_lines=board.gps.bad_lines if board.gps else 0,

@@ -7,9 +7,9 @@ import numpy as np
 import scipy.fft
 import scipy.ndimage
 
-from bittern.events import Audio, Gap, full_scale
+from bittern.events import LOUDEST, Audio, Gap, full_scale
 from bittern.native import Filterbank, decibels
-from bittern.sources.file import LOUDEST, AudioFile
+from bittern.sources.file import AudioFile
 from bittern_tools.discovery.conjugate import Frames
 from bittern_tools.discovery.scale import Scale, Source
 
@@ -71,7 +71,9 @@ def _band_powers(source: Source, scale: Scale, damaged: Damaged) -> Iterator[Fra
     length = _HOPS_IN_A_FRAME * hop
     size = 1 << (length - 1).bit_length()
     band_hz = scale.low_hz, scale.high_hz
-    bank = Filterbank(source.rate_hz, size, hop, _BANDS, *band_hz, mel=True, padding=size - length)
+    bank = Filterbank(
+        source.rate_hz, size, hop, _BANDS, *band_hz, shape="mel", padding=size - length
+    )
     rest: Frames | None = None
     for block in _channels(source, damaged):
         rest = np.hstack([block[:, :1].repeat(hop, axis=1) if rest is None else rest, block])

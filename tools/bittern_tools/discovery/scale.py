@@ -66,7 +66,7 @@ def _excerpts(sources: Sequence[Source], low_hz: float, high_hz: float) -> list[
         size = 512 if rate_hz > 20_000 else 256
         with suppress(AudioError):  # It is named when it is read whole.
             samples, _ = read_excerpt(path, part * length_s, min(whole_s, (part + 1) * length_s))
-            bank = Filterbank(rate_hz, size, size // 4, _BANDS, low_hz, high_hz, mel=True)
+            bank = Filterbank(rate_hz, size, size // 4, _BANDS, low_hz, high_hz, shape="mel")
             if len(power := bank(samples - samples.mean())):
                 smooth = scipy.ndimage.uniform_filter1d(power, 4, axis=0)
                 excerpts.append(_Excerpt(np.maximum(smooth, 1e-15), size / 4 / rate_hz))

@@ -3,13 +3,15 @@
 import shutil
 import sqlite3
 from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from bittern.config import SCHEDULE
+from bittern.config import SCHEDULE, parse_zone
 from bittern.core.battery import LOW_BATTERY
 from bittern.errors import BitternError
 from bittern.events import Tally
@@ -20,7 +22,7 @@ from bittern.sources.microphone import STALL_S
 from bittern.sources.triggered import NOT_TRIGGERED
 from bittern.system.clock import SystemClock
 from bittern_tools.console import count, duration, say, size, write_table
-from bittern_tools.results.times import StreamClock
+from bittern_tools.results.times import UNTRUSTED, Moment, StreamClock
 
 _SILENT_FOR_TOO_LONG_S = 15
 _NOTICES_SHOWN = 5
@@ -35,6 +37,12 @@ _KEPT = """
     SELECT medium, count(*) FROM parts AS p CROSS JOIN clips AS c USING (stream)
     WHERE NOT superseded AND NOT deleted AND path != ''
         AND c.end_sample > p.start_sample AND c.end_sample <= p.end_sample GROUP BY medium
+"""
+_LIVE_RUNS = """
+    SELECT streams.id, timezone, ended_by,
+        (SELECT max(end_sample) FROM effort WHERE stream = streams.id)
+    FROM streams JOIN runs ON run = runs.id JOIN setups ON setup = fingerprint
+    WHERE boot IS NOT NULL ORDER BY streams.id
 """
 _SPANS = """
     SELECT gap, count(*), sum(end_s - start_s) FROM shown_effort
@@ -66,6 +74,12 @@ class Status(msgspec.Struct, kw_only=True):
 
 
 def read_status(folder: Path, clock: SystemClock) -> Status:
+    status = read_totals(folder)
+    add_the_present(status, folder, read_health(folder), clock)
+    return status
+
+
+def read_totals(folder: Path) -> Status:
     status, health = Status(), read_health(folder)
     try:
         with read_log(folder) as log:
@@ -75,10 +89,15 @@ def read_status(folder: Path, clock: SystemClock) -> Status:
         if not health:
             raise
         status.problems.append(str(error))
+    return status
+
+
+def add_the_present(
+    status: Status, folder: Path, health: Health | None, clock: SystemClock
+) -> None:
     status.free_bytes = shutil.disk_usage(folder).free
     if health and Path(f"/proc/{health.pid}/exe").is_symlink() and not _is_zombie(health.pid):
         _add_vitals(status, health, clock.uptime_s())
-    return status
 
 
 def _is_zombie(pid: int) -> bool:
@@ -139,22 +158,31 @@ def _add_totals(status: Status, log: sqlite3.Connection, health: Health | None) 
         status.notices.append({"time_utc": time_utc, "topic": topic, "text": text})
 
 
+def _live_runs(log: sqlite3.Connection) -> Iterator[tuple[Moment, Moment, str | None]]:
+    """When each began and ended, and why it ended."""
+    for stream, timezone, ended_by, length in log.execute(_LIVE_RUNS):
+        clock = StreamClock(log, stream, parse_zone(timezone) if timezone else None)
+        if (start := clock(0)).time:
+            yield start, clock(length or 0), ended_by
+
+
+def times_off(log: sqlite3.Connection) -> Iterator[tuple[datetime, float, str]]:
+    """Between live runs: since when, for how many seconds, and why."""
+    for (_, end, ended_by), (start, _, _) in pairwise(_live_runs(log)):
+        assert start.time
+        assert end.time
+        yield (
+            end.time,
+            max(0, start.time.timestamp() - end.time.timestamp()),
+            _BETWEEN_RUNS[ended_by],
+        )
+
+
 def _add_time_between_runs(status: Status, log: sqlite3.Connection) -> None:
-    runs = log.execute(
-        "SELECT id, ended_by, (SELECT max(end_sample) FROM effort WHERE stream = id) "
-        "FROM streams WHERE boot IS NOT NULL ORDER BY id"
-    ).fetchall()
-    last_end, cause = None, ""
-    for stream, ended_by, length in runs:
-        clock = StreamClock(log, stream)
-        if not (start := clock(0)).utc:
-            continue
-        status.untrusted_runs += start.clock == "untrusted"
-        if last_end:
-            off_s = max(0, (datetime.fromisoformat(start.utc) - last_end).total_seconds())
-            status.gap_s[cause] = round(status.gap_s.get(cause, 0) + off_s, 3)
-            status.gaps += cause == _BETWEEN_RUNS[None]
-        last_end, cause = datetime.fromisoformat(clock(length or 0).utc), _BETWEEN_RUNS[ended_by]
+    status.untrusted_runs = sum(start.clock == UNTRUSTED for start, _, _ in _live_runs(log))
+    for _, off_s, cause in times_off(log):
+        status.gap_s[cause] = round(status.gap_s.get(cause, 0) + off_s, 3)
+        status.gaps += cause == _BETWEEN_RUNS[None]
 
 
 def show_status(status: Status) -> None:

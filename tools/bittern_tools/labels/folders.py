@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from bittern.errors import AudioError, BitternError, suggest
+from bittern.layout import LOG_NAME
 from bittern.sources.file import AudioFile
 from bittern.sources.folders import is_hidden
 from bittern_tools.console import count, note, warn
@@ -18,6 +19,7 @@ from bittern_tools.labels.annotations import (
 from bittern_tools.labels.audio_index import AudioIndex
 from bittern_tools.labels.discovered import MANIFEST, read_discovered
 from bittern_tools.labels.recording import BACKGROUND, UNNAMED, Call, Recording
+from bittern_tools.labels.reviewed import read_reviewed
 from bittern_tools.tables import TableRow, column_name, read_table
 
 _SUGGESTIONS = 20  # Each searches every name.
@@ -46,6 +48,8 @@ class LabelReader:
                 Recording.of(path, (call.label for call in calls), calls)
                 for path, calls in read_discovered(folder)
             ]
+        if (folder / LOG_NAME).exists():
+            return list(read_reviewed(folder))
         audio = AudioIndex(folder)
         labels, events = _table(folder, "labels.csv"), _table(folder, "events.csv")
         if labels or events:

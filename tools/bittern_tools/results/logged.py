@@ -28,20 +28,16 @@ _PARTS = """
 IN_PART = "d.stream = :stream AND d.start_sample >= :start AND d.start_sample < :end"
 #: For a row `d`: the clip that holds the most of it from its start on, or else the first that holds
 #: any of it.
-_CLIP_OF_ROW = """coalesce(
-    (SELECT {0} FROM clips WHERE stream = :stream AND NOT deleted AND medium = '{1}'
+CLIP_OF_ROW = """coalesce(
+    (SELECT path FROM clips WHERE stream = :stream AND NOT deleted AND medium = 'audio'
         AND start_sample <= d.start_sample
         AND end_sample BETWEEN d.start_sample + 1 AND d.start_sample + :longest
         ORDER BY end_sample DESC LIMIT 1),
-    (SELECT {0} FROM clips WHERE stream = :stream AND NOT deleted AND medium = '{1}'
+    (SELECT path FROM clips WHERE stream = :stream AND NOT deleted AND medium = 'audio'
         AND start_sample < d.end_sample
         AND end_sample BETWEEN d.start_sample + 1 AND d.end_sample + :longest
         ORDER BY end_sample LIMIT 1),
     '')"""
-CLIP_OF_ROW = _CLIP_OF_ROW.format("path", "audio")
-CLIP_START_OF_ROW = _CLIP_OF_ROW.format("start_sample", "audio")
-VIDEO_OF_ROW = _CLIP_OF_ROW.format("path", "video")
-VIDEO_START_OF_ROW = _CLIP_OF_ROW.format("start_sample", "video")
 _EFFORT = """
     SELECT max(start_sample, :start), min(end_sample, :end), gap FROM effort
     WHERE stream = :stream AND start_sample < :end AND end_sample > :start ORDER BY start_sample

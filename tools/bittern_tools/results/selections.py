@@ -19,13 +19,9 @@ from bittern_tools.console import count, note, warn
 from bittern_tools.raven import Selection
 from bittern_tools.results.choice import Choice, chosen_parts
 from bittern_tools.results.detections import Found, chosen_in
+from bittern_tools.results.excerpts import clip_span
 from bittern_tools.results.logged import LoggedPart
 from bittern_tools.results.verdicts import read_verdicts
-
-_CLIP_SPAN = """
-    SELECT start_sample, end_sample FROM clips
-    WHERE stream = ? AND end_sample > ? AND path = ? ORDER BY end_sample LIMIT 1
-"""
 
 
 def _selection(found: Found, file: str, start: float, end: float, origin_s: float) -> Selection:
@@ -74,8 +70,7 @@ class _Sequence:
                 continue
             if found.clip not in at_hand:
                 at_hand = {clip: span for clip, span in at_hand.items() if span[1] > found.start}
-                wanted = found.part.stream, found.start, found.clip
-                first, last = log.execute(_CLIP_SPAN, wanted).fetchone()
+                first, last = clip_span(log, found)
                 at_hand[found.clip] = first, last, self._played_s
                 self._played_s += (last - first) / found.part.rate_hz
             first, last, origin_s = at_hand[found.clip]
