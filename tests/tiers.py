@@ -1,6 +1,8 @@
 """The three tiers: plain, with real programs (CI=true), and with full counts (BITTERN_SOAK=1)."""
 
 import os
+from importlib import import_module
+from importlib.util import find_spec
 
 import pytest
 
@@ -17,6 +19,12 @@ def need(found, what):
     if not found:
         (pytest.fail if CI else pytest.skip)(f"needs {what}")
     return found
+
+
+def peer(module):
+    """One of the 'peers' extra."""
+    need(find_spec(module.partition(".")[0]), module)
+    return import_module(module)
 
 
 slow = pytest.mark.skipif(not CI, reason="slow: runs with CI=true")

@@ -47,6 +47,6 @@ def lines(selections: Iterable[Selection]) -> Iterator[str]:
     for number, each in enumerate(selections, start=1):
         start_s, end_s, low_hz, high_hz = each.as_played
         times = f"{each.origin_s + start_s:.6f}", f"{each.origin_s + end_s:.6f}"
-        cells = [number, "Spectrogram 1", each.channel, *times, round(low_hz), round(high_hz)]
+        cells = [number, "Spectrogram 1", each.channel, *times, f"{low_hz:.1f}", f"{high_hz:.1f}"]
         cells += [_text(each.file), f"{start_s:.6f}", _text(each.label), each.score]
         yield "\t".join(map(str, cells)) + "\n"

@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import soundfile
+from numpy.typing import NDArray
 
 from bittern.config import load_settings
 from bittern.errors import BitternError
@@ -22,7 +23,13 @@ _FOLDERS = ("birds/test", "finch", "bats", "mice", "humpback")
 
 def run_benchmarks(data: Path, birdnet: Path | None, quick: bool) -> None:
     require_extra("analysis", "scipy", "sklearn")
-    from bittern_tools.benchmark import discovery, flight, ultrasound  # They need the extra.
+    from bittern_tools.benchmark import (
+        archives,
+        discovery,
+        flight,
+        soundscapes,
+        ultrasound,
+    )  # They need the extra.
 
     if not all((data / name).is_dir() for name in _FOLDERS):
         raise BitternError(f"'{data}' must hold the folders {', '.join(_FOLDERS)}.")
@@ -34,7 +41,12 @@ def run_benchmarks(data: Path, birdnet: Path | None, quick: bool) -> None:
         flight.report_location(Path(scratch), quick)
         discovery.report_accuracy(data, Path(scratch), quick)
         discovery.report_growth(finch, Path(scratch), quick)
-        _report_speed(birds.parent, setup, Path(scratch), birdnet, quick)
+        clips = [
+            soundfile.read(path, dtype="int16")[0] for path in find_audio([str(birds.parent)], warn)
+        ]
+        _report_speed(birds.parent, clips, setup, Path(scratch), birdnet, quick)
+        soundscapes.report(clips, _RATE_HZ, Path(scratch), quick)
+        archives.report(clips, _RATE_HZ, Path(scratch), quick)
 
 
 def _report_accuracy(birds: Path, finch: Path) -> None:
@@ -54,11 +66,14 @@ def _report_accuracy(birds: Path, finch: Path) -> None:
 
 
 def _report_speed(
-    birds: Path, setup: Setup, scratch: Path, birdnet: Path | None, quick: bool
+    birds: Path,
+    clips: list[NDArray[np.int16]],
+    setup: Setup,
+    scratch: Path,
+    birdnet: Path | None,
+    quick: bool,
 ) -> None:
     from bittern_tools.benchmark import speed, sweeps, ultrasound
-
-    clips = [soundfile.read(path, dtype="int16")[0] for path in find_audio([str(birds)], warn)]
 
     def joined(seconds: int) -> Path:
         return speed.write_joined(clips, _RATE_HZ, seconds, scratch / f"{seconds}.wav")

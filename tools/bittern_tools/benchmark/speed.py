@@ -105,24 +105,30 @@ def race_stages(audio: NDArray[np.int16], rate_hz: int, setup: Setup) -> Iterato
 # A process inherits its parent's peak memory, so a small one starts the command and reports on it.
 _MEASURE = """
 import os, subprocess, sys
-_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=sys.stderr).pid, 0)
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
 print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
 def command_usage(name: str, path: Path, folder: Path, *options: str) -> Usage:
+    """Its output is deleted."""
+    usage = usage_of(name, path, "-o", folder, *options)
+    shutil.rmtree(folder)
+    return usage
+
+
+def usage_of(name: str, *arguments: object) -> Usage:
     """A command as a user runs it."""
-    command = [sys.executable, "-m", "bittern_tools", name, str(path), "-o", str(folder)]
+    command = [sys.executable, "-m", "bittern_tools", name, *map(str, arguments)]
     done = subprocess.run(
-        [sys.executable, "-c", _MEASURE, *command, *options],
+        [sys.executable, "-c", _MEASURE, *command],
         capture_output=True,
         text=True,
         check=False,
     )
     if done.returncode:
         raise BitternError(f"The benchmark's {name} failed: {done.stderr.strip()}")
-    shutil.rmtree(folder)
     cpu_s, resident = map(float, done.stdout.split())
     return Usage(cpu_s, resident / (1e6 if sys.platform == "darwin" else 1e3))
 

@@ -144,7 +144,7 @@ class _Pages:
     def part_of_item(self, part: str, **address: Any) -> Response:
         with self._item(**address) as item:
             if part == "picture":
-                return _json(item.picture())
+                return _json(item.picture(request.args.get("zoom", 0, int)))
             if part == "sound":
                 return send_file(item.sound(), "audio/wav")
             return send_file(item.media(part))

@@ -1,5 +1,6 @@
 """When a station listened, hour by hour of its local clock."""
 
+import math
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -54,7 +55,7 @@ class Hours:
         time = part.clock(sample).time
         at_s = local_seconds(time) if time else None
         self.knots.append(
-            Knot(part.stream, sample, float("nan") if at_s is None else at_s, part.rate_hz)
+            Knot(part.stream, sample, math.nan if at_s is None else at_s, part.rate_hz)
         )
         return at_s
 
@@ -64,7 +65,7 @@ class Hours:
         for sample, last in part.clock.steady_spans(start, end):
             while sample < last and (at_s := self._add_knot(part, sample)) is not None:
                 hour = int(at_s // HOUR_S)
-                length = min(last - sample, int((HOUR_S - at_s % HOUR_S) * part.rate_hz) + 1)
+                length = min(last - sample, math.ceil((HOUR_S - at_s % HOUR_S) * part.rate_hz))
                 seconds[hour] = seconds.get(hour, 0) + length / part.rate_hz
                 sample += length
         yield from seconds.items()

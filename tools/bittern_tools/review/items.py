@@ -16,7 +16,7 @@ from bittern_tools.review.survey import Site
 
 _CONTEXT_SAMPLES, _LONGEST_CONTEXT_S = 48_000, 2
 _LONGEST_IN_CONTEXTS = 20
-_COLUMNS = 900
+_COLUMNS, _MOST_ZOOM = 900, 3
 _HARD_TO_HEAR_HZ, _ULTRASONIC_RATE_HZ = 16_000, 96_000
 _SEEN = """
     SELECT path, start_sample FROM clips
@@ -67,14 +67,16 @@ class Item:
             "has_photo": bool(self._seen("photo")),
         }
 
-    def picture(self) -> dict[str, Any]:
+    def picture(self, zoom: int) -> dict[str, Any]:
+        """Each step of zoom halves the top frequency."""
+        top_hz = self._top_hz / 2 ** min(max(zoom, 0), _MOST_ZOOM)
         (samples, start), found = self._excerpt(), self.found
-        shades = previews.brightness(samples, self._rate_hz, self._top_hz, _COLUMNS)
+        shades = previews.brightness(samples, self._rate_hz, top_hz, _COLUMNS)
         return {
             "rows": previews.ROWS,
             "shades": (255 * shades).astype(np.uint8).tobytes(),
             "length_s": len(samples) / self._rate_hz,
-            "top_hz": self._top_hz,
+            "top_hz": top_hz,
             "span_s": [(sample - start) / self._rate_hz for sample in (found.start, found.end)],
             "band_hz": [found.low_hz, found.high_hz],
         }

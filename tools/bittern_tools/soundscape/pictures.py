@@ -13,6 +13,7 @@ from bittern_tools.soundscape.indices import BINS, Indices
 from bittern_tools.soundscape.series import Columns, Doubles, Series
 
 PERCENTILES = (1, 5, 10, 25, 50, 75, 90, 95, 99)
+_PIXELS_ACROSS = 1000
 _DRAWN = {
     "aci": "ACI",
     "ndsi": "NDSI",
@@ -71,6 +72,7 @@ def _spectrogram(series: Series, columns: Columns, calibration_db: float | None)
             vmax=brightest_db,
             aspect="auto",
             origin="lower",
+            interpolation="nearest" if len(edges) < _PIXELS_ACROSS else "auto",
             extent=(edges[0], edges[-1], low * scale, high * scale),
         )
         axes.set(facecolor="0.85", ylabel="Frequency (Hz)")

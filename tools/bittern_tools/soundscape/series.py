@@ -13,6 +13,8 @@ from bittern_tools.soundscape.intervals import Interval
 
 SILENCE_DB = -149
 _MOST_COLUMNS = 2000
+# Each divides the next, and a day.
+_WIDTHS_S = (1, 2, 4, 12, 60, 120, 240, 1200, 3600, 7200, 14_400, 43_200, 86_400)
 _STEPS_PER_DB, _STEPS = 10, 2000
 _INDICES = len(Indices._fields)
 _EPOCH_ORDINAL = 719_163
@@ -36,7 +38,9 @@ class Series:
         self.recorder, self.channel, self.rate_hz = first.recorder, first.channel, first.rate_hz
         self.is_dated, self.bands = bool(first.time), third_octaves(first.rate_hz)
         self.audio_s = 0.0
-        self._width_s = max(1, round(first.end_s - first.start_s))
+        self._width_s = next(
+            width_s for width_s in _WIDTHS_S if width_s >= round(first.end_s - first.start_s)
+        )
         # The sums, over their weights, of each column and of each hour of the day.
         self._columns: dict[int, Doubles] = {}
         self._hours = np.zeros((24, 2, _INDICES))
@@ -80,13 +84,14 @@ class Series:
         self._power += power.sum(axis=0)
 
     def _coarsen(self) -> None:
-        finer, self._columns, self._width_s = self._columns, {}, 2 * self._width_s
+        factor = next((each // self._width_s for each in _WIDTHS_S if each > self._width_s), 2)
+        finer, self._columns, self._width_s = self._columns, {}, factor * self._width_s
         for number, weighted in finer.items():
-            self._columns[number // 2] = self._columns.get(number // 2, 0) + weighted
+            self._columns[number // factor] = self._columns.get(number // factor, 0) + weighted
 
     def columns(self) -> Columns:
         """Wide enough that a recorder's pauses between files do not show as stripes."""
-        while len(steps := np.diff(sorted(self._columns))) > 8 and (steps > 1).mean() > 0.2:
+        while len(steps := np.diff(sorted(self._columns))) > 8 and (steps > 1).mean() > 0.4:
             self._coarsen()
         numbers = sorted(self._columns)
         means = _means(np.array([self._columns[number] for number in numbers]))

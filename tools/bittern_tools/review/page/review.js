@@ -3,11 +3,12 @@ import { ask, byId, bytesOf, count, element, localTime, query, reporting, row } 
 import { drawSpectrogram, percent } from "./spectrogram.js";
 
 const SPEEDS = { 0.1: "Played 10 times slower.", 4: "Played 4 times faster." };
+const ZOOMS = 4; // Each halves the top frequency.
 const sound = byId("sound"), relabelling = byId("relabelling");
 const cursor = element("div", { className: "cursor" });
 
 let queue = { items: [], at: 0 };
-let isBusy = false;
+let isBusy = false, zoom = 0;
 const current = () => queue.items[queue.at];
 
 async function fetchMore(into) {
@@ -23,10 +24,11 @@ async function fetchMore(into) {
 
 async function showPicture(item) {
   const holder = byId("picture");
+  const zoomed = zoom;
   holder.replaceChildren();
   try {
-    const { shades, rows, top_hz, length_s, span_s, band_hz } = await ask(`${item.url}/picture`);
-    if (item !== current()) return;
+    const { shades, rows, top_hz, length_s, span_s, band_hz } = await ask(`${item.url}/picture?zoom=${zoom}`);
+    if (item !== current() || zoomed !== zoom) return;
     drawSpectrogram(holder, bytesOf(shades), rows, top_hz, length_s);
     const [left, right] = span_s.map((s) => s / length_s), [bottom, top] = band_hz.map((hz) => hz / top_hz);
     const style = { left: percent(left), right: percent(1 - right), bottom: percent(bottom), top: percent(1 - top) };
@@ -87,7 +89,7 @@ function display(plays) {
   byId("none").textContent = `Nothing ${queue.at ? "more " : ""}to review here.` +
     (queue.without_clips ? ` No clip was kept of ${count(queue.without_clips, "detection")}.` : "");
   byId("previous").disabled = !queue.at;
-  byId("next").disabled = byId("play").disabled = !item;
+  byId("next").disabled = byId("play").disabled = byId("zoom").disabled = !item;
   byId("clear").disabled = !item?.verdict && !queue.items[queue.at - 1]?.verdict;
   showMedium(byId("video"), item?.video_s != null && `${item.url}/video#t=${Math.max(0, item.video_s - 1)}`);
   showMedium(byId("photo"), item?.has_photo && `${item.url}/photo`);
@@ -154,6 +156,10 @@ byId("clear").onclick = oneAtATime(() => {
   return judge("unreviewed");
 });
 byId("play").onclick = play;
+byId("zoom").onclick = () => {
+  zoom = (zoom + 1) % ZOOMS;
+  showPicture(current());
+};
 byId("relabel").onclick = () => {
   relabelling.hidden = false;
   relabelling.elements.label.focus();

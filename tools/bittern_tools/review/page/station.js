@@ -8,7 +8,7 @@ function microphone({ status, picture }) {
   const level = status.level_db;
   if (!picture?.under_db || level === null) return [];
   const underDb = bytesOf(picture.under_db);
-  const floorDb = underDb.toSorted()[Math.floor(0.8 * underDb.length)];
+  const floorDb = underDb.slice().sort()[Math.floor(0.8 * underDb.length)];
   const shades = Uint8ClampedArray.from(underDb, (db) => 20 + 4 * (floorDb - db));
   const holder = element("div", { className: "spectrogram" });
   const lengthS = underDb.length / picture.rows / picture.columns_per_s;
@@ -56,7 +56,7 @@ function cards(report) {
       gaps.length
         ? element("table", {}, row(["Local time", "Length", "Cause"], "th"), ...gaps)
         : element("p", { className: "quiet" }, "None within a run or a file, other than the schedule's."),
-      ...status.notices.toReversed().map(notice)),
+      ...status.notices.reverse().map(notice)),
   ];
 }
 
