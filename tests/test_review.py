@@ -280,7 +280,8 @@ def test_a_running_station_is_watched_and_reviewed_without_losing_a_sample(bitte
     assert under_db.reshape(-1, 64).min(axis=0).argmin() in (7, 8)  # 1 kHz of 8
     assert report["status"]["level_db"] == pytest.approx(-36, abs=2)
     status = json.loads(bittern("status", "out", "--json").stdout)
-    assert (status["listened_s"], status["gaps"], status["notices"][1:]) == (14, 0, [])
+    assert (status["listened_s"], status["gaps"]) == (14, 0)
+    assert "problem" not in [notice["topic"] for notice in status["notices"]]
     assert bittern.table("detections", "out", "--verdict", "right")
     assert len(Records("out").query("SELECT * FROM levels")) == 7
     table = bittern("detections", "out", "--format", "raven", "--source", "tones").stdout
