@@ -11,9 +11,11 @@ import click
 from bittern import __version__
 from bittern.errors import BitternError
 from bittern_tools import console, model_commands
+from bittern_tools.comparison.command import compare
 from bittern_tools.discovery.command import discover
 from bittern_tools.field import commands as field_commands
 from bittern_tools.location.command import locate
+from bittern_tools.measuring.command import measure
 from bittern_tools.options import (
     PATH,
     SOMETHING_FAILED,
@@ -35,8 +37,10 @@ from bittern_tools.soundscape.command import soundscape
         *field_commands.ALL,
         *results_commands.ALL,
         *model_commands.ALL,
+        compare,
         discover,
         locate,
+        measure,
         serve,
         precision,
         soundscape,

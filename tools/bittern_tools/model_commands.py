@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bittern_tools.options import PATH, SOMETHING_FAILED, audio_argument, config_option, parsed_by
+from bittern_tools.options import (
+    PATH,
+    SOMETHING_FAILED,
+    audio_argument,
+    config_option,
+    label_column_option,
+    parsed_by,
+)
 
 if TYPE_CHECKING:
     from bittern.card import Place
@@ -16,9 +23,6 @@ _model_output = click.option(
     "-o", "--output", type=PATH, required=True, metavar="MODEL", help="The .tflite file to write."
 )
 _note = click.option("--note", default="", help="Text for the card, such as whose work this is.")
-_label_column = click.option(
-    "--label-column", metavar="NAME", help="The column of Raven tables that holds the label."
-)
 
 
 def _exit_unless(succeeded: bool) -> None:
@@ -72,7 +76,7 @@ def _place(context: click.Context, _: click.Parameter, value: Any) -> "Place | N
 @click.option(
     "--base", type=PATH, metavar="MODEL", help="Fit only a new last layer on this, such as BirdNET."
 )
-@_label_column
+@label_column_option
 @click.option(
     "--steps",
     type=click.IntRange(1, 1_000_000),
@@ -146,7 +150,7 @@ def export(**options: Any) -> None:
 @click.option(
     "--format", "form", type=click.Choice(["text", "csv"], case_sensitive=False), default="text"
 )
-@_label_column
+@label_column_option
 def evaluate(
     data: Path,
     config: str | None,
@@ -175,7 +179,7 @@ def evaluate(
     "-o", "--output", type=PATH, required=True, metavar="FILE", help="The settings to write."
 )
 @click.option("--detector", metavar="NAME", help="Which, if the settings have several.")
-@_label_column
+@label_column_option
 def tune(
     data: Path, config: str, output: Path, detector: str | None, label_column: str | None
 ) -> None:

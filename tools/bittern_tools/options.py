@@ -31,6 +31,9 @@ output_option = click.option(
     metavar="DIR",
     help="The folder for the log and the clips.",
 )
+label_column_option = click.option(
+    "--label-column", metavar="NAME", help="The column of Raven tables that holds the label."
+)
 jobs_option = click.option(
     "-j",
     "--jobs",

@@ -1,8 +1,11 @@
 """Which audio file a table speaks of."""
 
+import os
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
+from typing import Self
 
 from bittern.sources.folders import find_audio
 from bittern_tools.console import warn
@@ -14,15 +17,31 @@ _TABLE_ENDING = re.compile(r"\.|[-_ ](labels?|annotations?|selections?|raven|aud
 class AudioIndex:
     """Finds the file that a table names, whatever its letter case, slashes or leading folders."""
 
-    def __init__(self, folder: Path) -> None:
-        self.paths = find_audio([str(folder)], warn)
-        self.names = {Path(path).relative_to(folder).as_posix(): path for path in self.paths}
+    def __init__(self, names: dict[str, str]) -> None:
+        """`names` has each file's path, by its path from the folder that holds them all."""
+        self.names, self.paths = names, list(names.values())
         self._folders = {Path(path).parent for path in self.paths}
         self._by_name: defaultdict[str, list[str]] = defaultdict(list)
         self._by_stem: defaultdict[str, list[str]] = defaultdict(list)
         for name in self.names:
             self._by_name[PurePosixPath(name).name.casefold()].append(name)
             self._by_stem[PurePosixPath(name).stem.casefold()].append(name)
+
+    @classmethod
+    def of_folder(cls, folder: Path) -> Self:
+        paths = find_audio([str(folder)], warn)
+        return cls({Path(path).relative_to(folder).as_posix(): path for path in paths})
+
+    @classmethod
+    def of_files(cls, paths: Sequence[str]) -> Self:
+        whole = [Path(path).parent.resolve() / Path(path).name for path in paths]
+        folder = os.path.commonpath([each.parent for each in whole])
+        return cls(
+            {
+                each.relative_to(folder).as_posix(): path
+                for each, path in zip(whole, paths, strict=True)
+            }
+        )
 
     def find(self, written: str, beside: Path | None = None) -> str | None:
         """`beside` is the folder of a table that may have been written on another machine."""

@@ -25,6 +25,10 @@ from bittern_tools.tables import TableRow, column_name, read_table
 _SUGGESTIONS = 20  # Each searches every name.
 
 
+class UnlabelledError(BitternError):
+    """A folder has audio with no label of any kind."""
+
+
 def _table(folder: Path, name: str) -> Path | None:
     return next((path for path in sorted(folder.iterdir()) if path.name.casefold() == name), None)
 
@@ -50,7 +54,7 @@ class LabelReader:
             ]
         if (folder / LOG_NAME).exists():
             return list(read_reviewed(folder))
-        audio = AudioIndex(folder)
+        audio = AudioIndex.of_folder(folder)
         labels, events = _table(folder, "labels.csv"), _table(folder, "events.csv")
         if labels or events:
             found = self._from_tables(audio, labels, events)
@@ -113,7 +117,7 @@ class LabelReader:
                 calls[path] += found
         if calls.pop("", None) and not calls:
             raise BitternError(f"No table in '{folder}' belongs to any of its audio files.")
-        in_life = {path: _in_real_time(path, found) for path, found in calls.items()}
+        in_life = {path: in_real_time(path, found) for path, found in calls.items()}
         return _with_folders(in_life, audio) if calls else {}
 
     def _read_table(
@@ -138,7 +142,7 @@ class LabelReader:
                 yield "", calls
 
 
-def _in_real_time(path: str, calls: list[Call]) -> list[Call]:
+def in_real_time(path: str, calls: list[Call]) -> list[Call]:
     """Raven and Audacity show a file as it plays: perhaps slowed, or without its silences."""
     try:
         with AudioFile(path) as file:
@@ -199,7 +203,7 @@ def _with_folders(calls: Mapping[str, list[Call]], audio: AudioIndex) -> dict[st
 def _from_class_folders(audio: AudioIndex) -> Iterator[tuple[str, Recording]]:
     for name, path in audio.names.items():
         if "/" not in name:
-            raise BitternError(
+            raise UnlabelledError(
                 f"{path} has no label: its folder needs a labels.csv, an events.csv, Raven or "
                 "Audacity tables, or its audio in one sub-folder for each class."
             )

@@ -31,6 +31,13 @@ def without_copies(surveyed: Sequence[Surveyed]) -> list[Surveyed]:
     return list(by_digest.values())
 
 
+def refuse_overlap(training: Sequence[Surveyed], tests: Sequence[Surveyed]) -> None:
+    trained_on = {each.digest: each.recording.path for each in training}
+    for test in tests:
+        if twin := trained_on.get(test.digest):
+            raise BitternError(f"{twin} is in both the training and the test data.")
+
+
 def count_classes(recordings: Sequence[Recording]) -> Counter[str]:
     """The recordings of each."""
     counts = Counter(label for each in recordings for label in each.labels)

@@ -22,7 +22,7 @@ from bittern_tools.labels.folders import read_species_names
 from bittern_tools.labels.reading import Reader
 from bittern_tools.labels.recording import Recording
 from bittern_tools.packaging import check_destination, check_report_destination, save
-from bittern_tools.training.dataset import count_classes, hold_out, without_copies
+from bittern_tools.training.dataset import count_classes, hold_out, refuse_overlap, without_copies
 from bittern_tools.training.learner import Learner
 from bittern_tools.training.survey import Surveyed, survey
 
@@ -54,10 +54,7 @@ def _read(
     paths = {recording.path for recording in recordings}
     everything = [*recordings, *(Recording(path) for path in noise_paths if path not in paths)]
     surveyed = without_copies(reader.each(everything, survey, "Surveying"))
-    trained_on = {each.digest: each.recording.path for each in surveyed}
-    for test in reader.each(tests, survey, "Surveying"):
-        if twin := trained_on.get(test.digest):
-            raise BitternError(f"{twin} is in both the training and the test data.")
+    refuse_overlap(surveyed, reader.each(tests, survey, "Surveying"))
     labelled = [each for each in surveyed if each.recording.path in paths]
     return labelled, [each for each in surveyed if each.recording.path not in paths], tests
 

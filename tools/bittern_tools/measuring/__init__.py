@@ -1,0 +1,1 @@
+"""`bittern measure`: the acoustic properties of each call."""

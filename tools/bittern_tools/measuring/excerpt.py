@@ -1,0 +1,147 @@
+"""A call's audio, its spectrogram and the noise around it, which every set of measurements uses."""
+
+import math
+from functools import cache, cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import scipy.fft
+import scipy.ndimage
+from numpy.typing import NDArray
+
+from bittern.native import Filterbank, Floats
+
+Band: TypeAlias = tuple[float, float]
+Values: TypeAlias = dict[str, float]  # by column; what cannot be told is left out
+
+LEAST_SNR_DB = 12
+EDGE = 0.01  # A call lasts while it is within 20 dB of its peak.
+CONTEXT_FRAMES = 8
+_HOPS_IN_A_FRAME = 4
+_NOISE_FRAMES, _NOISE_QUANTILE, _NOISE_BINS = 64, 0.25, 15
+_ABOVE_NOISE = 4
+
+
+class Extent(NamedTuple):
+    start: int  # samples of the excerpt
+    end: int
+
+
+def usual_frame_size(rate_hz: int) -> int:
+    """It goes by the rate alone, so that calls of different lengths can be compared."""
+    return 512 if 8000 < rate_hz <= 100_000 else 256
+
+
+@cache
+def _bank(rate_hz: int, size: int) -> Filterbank:
+    return Filterbank(
+        rate_hz, size, size // _HOPS_IN_A_FRAME, size // 2, 0, rate_hz / 2, shape="bins"
+    )
+
+
+def vertex(values: NDArray[np.floating]) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
+    """The offset and height of the parabola through each three values, along the last axis."""
+    before, at, after = values[..., 0], values[..., 1], values[..., 2]
+    offset = (0.5 * (before - after) / np.minimum(before - 2 * at + after, -1e-12)).clip(-0.5, 0.5)
+    return offset, at - 0.25 * (before - after) * offset
+
+
+class Excerpt:
+    """`samples` has the call from `start` to `end`, and whatever there is of its surroundings."""
+
+    def __init__(
+        self,
+        samples: Floats,
+        rate_hz: int,
+        start: int,
+        end: int,
+        band_hz: Band | None,
+        frame_size: int,
+    ) -> None:
+        self.samples, self.rate_hz = samples - samples.mean(), rate_hz
+        self.start, self.end, self.frame_size = start, end, frame_size
+        self.hop, self.bin_hz = frame_size // _HOPS_IN_A_FRAME, rate_hz / frame_size
+        # The first bins hold only what leaks from below them.
+        low_hz, high_hz = band_hz or (0, rate_hz / 2)
+        self.bins = slice(
+            max(2, round(low_hz / self.bin_hz)),
+            min(frame_size // 2 - 1, round(high_hz / self.bin_hz) + 1),
+        )
+
+    @cached_property
+    def in_band(self) -> Floats:
+        """The samples, without the rumble and the other callers that lie outside the band."""
+        size = scipy.fft.next_fast_len(len(self.samples), real=True)
+        spectrum, scale = scipy.fft.rfft(self.samples, size), size / self.frame_size
+        spectrum[: round((self.bins.start - 1.5) * scale)] = 0
+        spectrum[round((self.bins.stop + 1.5) * scale) :] = 0
+        samples: Floats = scipy.fft.irfft(spectrum, size)[: len(self.samples)]
+        return samples
+
+    @cached_property
+    def power(self) -> Floats:
+        """Frame n is centred on sample n * hop."""
+        padded = np.zeros(len(self.samples) + self.frame_size, np.float32)
+        padded[self.frame_size // 2 :][: len(self.samples)] = self.samples
+        return _bank(self.rate_hz, self.frame_size)(padded)
+
+    def frames(self, start: int, end: int) -> slice:
+        """Those whose centres lie between these samples, or else the nearest."""
+        first = min(-(-start // self.hop), (start + end + self.hop) // (2 * self.hop))
+        return slice(first, max(first + 1, end // self.hop + 1))
+
+    @cached_property
+    def noise(self) -> Floats:
+        """Each bin's mean power with no call. A clip that is cut tight has no such time, but a tone
+        is narrow, so the bins beside it tell."""
+        whole = self.power[2:-2] if len(self.power) > 8 else self.power
+        some = whole[:: 1 + len(whole) // _NOISE_FRAMES]
+        rank = int(_NOISE_QUANTILE * len(some))
+        low = np.partition(some, rank, axis=0)[rank]
+        smooth = scipy.ndimage.median_filter(low, _NOISE_BINS, mode="mirror")
+        noise: Floats = smooth / np.float32(-math.log(1 - _NOISE_QUANTILE))
+        return noise.clip(np.float32(1e-9) * self.power.max() + np.float32(1e-30))
+
+    @cached_property
+    def above_noise(self) -> Floats:
+        """The power of the band's pixels that stand clear of the noise, and 0 for all others."""
+        clear = np.zeros_like(self.power)
+        inside = self.power[:, self.bins]
+        clear[:, self.bins] = inside * (inside > 10 ** (LEAST_SNR_DB / 10) * self.noise[self.bins])
+        return clear
+
+    @cached_property
+    def snr_db(self) -> float:
+        """At the call's peak frequency, over the loudest few frames."""
+        frames = self.frames(self.start, self.end)
+        ratios = self.power[frames, self.bins] / self.noise[self.bins]
+        if not ratios.size:
+            return -math.inf
+        count = min(len(ratios), 2 * _HOPS_IN_A_FRAME)
+        best = np.partition(ratios.max(axis=1), len(ratios) - count)[-count:]
+        return 10 * math.log10(max(float(best.mean()), 1e-9))
+
+    @cached_property
+    def extent(self) -> Extent | None:
+        """Where the call really is, by its envelope. None if it is too faint to be measured."""
+        strongest = self.above_noise[self.frames(self.start, self.end)].max(axis=0)
+        if self.snr_db < LEAST_SNR_DB + 1 or not strongest.any():
+            return None
+        is_heard = scipy.ndimage.maximum_filter1d(strongest > EDGE * strongest.max(), 5)
+        first = max(0, self.start - self.frame_size)
+        piece = self.samples[first : self.end + self.frame_size]
+        size = scipy.fft.next_fast_len(len(piece) + self.frame_size)
+        spectrum = scipy.fft.rfft(piece, size)
+        spectrum *= is_heard.take(np.arange(len(spectrum)) * self.frame_size // size, mode="clip")
+        analytic = scipy.fft.ifft(spectrum, size)[self.start - first : self.end - first]
+        envelope = scipy.ndimage.uniform_filter1d(
+            np.abs(analytic) ** 2, self.hop // 4, mode="nearest"
+        )
+        # Half of the analytic signal's power is in each of its parts, and only half was kept.
+        noise = float(self.noise[is_heard].sum()) / 2
+        least = max(EDGE * envelope.max(), min(_ABOVE_NOISE * noise, envelope.max() / 4))
+        loud = self.start + np.flatnonzero(envelope >= least)
+        # A blip of noise is in no frame that stands clear.
+        heard = self.above_noise.max(axis=1) > EDGE * strongest.max()
+        loud = loud[heard.take((loud + self.hop // 2) // self.hop, mode="clip")]
+        return Extent(int(loud[0]), int(loud[-1]) + 1) if len(loud) else None

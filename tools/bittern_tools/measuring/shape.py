@@ -1,0 +1,92 @@
+"""The call's outline in time and frequency, as bat workers measure it."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bittern.native import Floats
+from bittern_tools.measuring.excerpt import EDGE, Excerpt, Values, vertex
+
+COLUMNS = (
+    "duration_s",
+    "low_hz",
+    "high_hz",
+    "min_hz",
+    "max_hz",
+    "start_hz",
+    "end_hz",
+    "peak_hz",
+    "characteristic_hz",
+    "slope_hz_per_s",
+    "characteristic_slope_hz_per_s",
+)
+_LEAST_FRAMES = 3
+_REACH_BINS = 6
+_BODY_SHARE, _FLAT_SHARE = 0.4, 0.1
+
+
+def _ridge(power: Floats) -> NDArray[np.intp]:
+    """Each frame's bin, on the loudest frame's strongest harmonic for as long as that lasts."""
+    bins: NDArray[np.intp] = power.argmax(axis=1)
+    if np.abs(np.diff(bins)).max(initial=0) <= _REACH_BINS:
+        return bins
+    peaks = power.max(axis=1)
+    loudest = int(peaks.argmax())
+    for way, stop in [(1, len(bins)), (-1, -1)]:
+        step = 0
+        for frame in range(loudest + way, stop, way):
+            last = int(bins[frame - way])
+            reach = _REACH_BINS + abs(step)
+            if abs(bins[frame] - last) > reach:
+                low = max(0, last - reach)
+                near = low + int(power[frame, low : last + reach + 1].argmax())
+                is_peak = abs(near - last) < reach and power[frame, near] > EDGE * peaks[frame]
+                bins[frame] = near if is_peak else bins[frame]
+            step = step if abs(bins[frame] - last) > 2 * reach else int(bins[frame]) - last
+    return bins
+
+
+def _slope(times_s: NDArray[np.floating], hertz: NDArray[np.floating]) -> float:
+    centred_s = times_s - times_s.mean()
+    return float(centred_s @ hertz / (centred_s @ centred_s))
+
+
+def measure(call: Excerpt) -> Values:
+    if not call.extent:
+        return {}
+    frames = call.frames(*call.extent)
+    power = call.above_noise[frames]
+    strongest = power.max(axis=0)
+    is_clear = power.max(axis=1) > EDGE * strongest.max()
+    if not is_clear.any():
+        return {}
+    numbers, bins = frames.start + np.flatnonzero(is_clear), _ridge(power[is_clear])
+    offsets, heights = vertex(
+        np.log(call.power[numbers[:, None], bins[:, None] + np.arange(-1, 2)] + 1e-30)
+    )
+    hertz, times_s = (bins + offsets) * call.bin_hz, numbers * (call.hop / call.rate_hz)
+    band = np.flatnonzero(strongest > EDGE * strongest.max())
+    values = {
+        "duration_s": (call.extent.end - call.extent.start) / call.rate_hz,
+        "low_hz": band[0] * call.bin_hz,
+        "high_hz": band[-1] * call.bin_hz,
+        "peak_hz": hertz[heights.argmax()],
+    }
+    if len(hertz) < _LEAST_FRAMES or call.extent.end - call.extent.start < call.frame_size:
+        return values
+
+    # The characteristic frequency is that of the flattest part near the call's end.
+    span = max(_LEAST_FRAMES - 1, round(_FLAT_SHARE * len(hertz)))
+    first = min(len(hertz) - span - 1, int((1 - _BODY_SHARE) * len(hertz)))
+    slopes = (hertz[first + span :] - hertz[first:-span]) / (
+        times_s[first + span :] - times_s[first:-span]
+    )
+    flattest = len(slopes) - 1 - int(np.abs(slopes[::-1]).argmin())
+    return values | {
+        "min_hz": hertz.min(),
+        "max_hz": hertz.max(),
+        "start_hz": hertz[0],
+        "end_hz": hertz[-1],
+        "characteristic_hz": hertz[first + flattest + span],
+        "slope_hz_per_s": _slope(times_s, hertz),
+        "characteristic_slope_hz_per_s": slopes[flattest],
+    }
