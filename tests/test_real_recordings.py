@@ -11,7 +11,7 @@ import soundfile
 
 from bittern.sources.file import AudioFile
 from bittern_tools.labels.reading import Reader
-from tiers import SOAK, by_tier, slow
+from tiers import by_tier, slow, soak
 
 
 def evaluated(bittern, *arguments):
@@ -129,7 +129,7 @@ def test_the_shipped_model_knows_what_it_was_trained_on(data, bittern):
     assert evaluated(bittern, data / "noise", "--model", "provence")["empty_clips_reported"] <= 0.05
 
 
-@pytest.mark.skipif(not SOAK, reason="takes minutes: runs in the soak")
+@soak
 @pytest.mark.parametrize(
     ("name", "targets"),
     [

@@ -28,3 +28,4 @@ def peer(module):
 
 
 slow = pytest.mark.skipif(not CI, reason="slow: runs with CI=true")
+soak = pytest.mark.skipif(not SOAK, reason="takes minutes: runs in the soak")

@@ -73,7 +73,7 @@ def _report_speed(
     birdnet: Path | None,
     quick: bool,
 ) -> None:
-    from bittern_tools.benchmark import speed, sweeps, ultrasound
+    from bittern_tools.benchmark import measurements, speed, sweeps, ultrasound
 
     def joined(seconds: int) -> Path:
         return speed.write_joined(clips, _RATE_HZ, seconds, scratch / f"{seconds}.wav")
@@ -83,6 +83,7 @@ def _report_speed(
         *speed.race_replay(joined(2), joined(600 if quick else 3600), setup, birdnet),
         *ultrasound.race(birds.parent / "bats", scratch, quick),
         *sweeps.race(),
+        *measurements.race(birds.parent, scratch, quick),
     ]
     say(f"CPU time, on {platform.machine()} with {instruction_set()}")
     rows = [

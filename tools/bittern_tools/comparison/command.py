@@ -9,9 +9,9 @@ import click
 from bittern_tools import console
 from bittern_tools.options import PATH, SOMETHING_FAILED, label_column_option
 
-_METHODS = (
-    "mfcc-svm mfcc-knn mfcc-gmm denoised-forest pca-forest templates dtw-gp nearest "
-    "sparse-codes rbm"
+METHOD_NAMES = (
+    *("mfcc-svm", "mfcc-knn", "mfcc-gmm", "denoised-forest", "pca-forest"),
+    *("templates", "dtw-gp", "nearest", "sparse-codes", "rbm"),
 )
 _DECIMALS = (3, 3, 0, 2, 1)
 
@@ -25,9 +25,9 @@ _DECIMALS = (3, 3, 0, 2, 1)
     "--method",
     "methods",
     multiple=True,
-    type=click.Choice(_METHODS.split(), case_sensitive=False),
+    type=click.Choice(METHOD_NAMES, case_sensitive=False),
     metavar="NAME",
-    help=f"Run only this, whatever it costs. May be repeated.  [{', '.join(_METHODS.split())}]",
+    help=f"Run only this, whatever it costs. May be repeated.  [{', '.join(METHOD_NAMES)}]",
 )
 @click.option(
     "--format", "form", type=click.Choice(["text", "csv"], case_sensitive=False), default="text"
@@ -51,9 +51,7 @@ def compare(
     from bittern_tools.comparison.compare import Comparison, Result
 
     loaded, reader = load_model(model) if model else None, Reader(label_column)
-    names = dict.fromkeys(
-        methods or (x for x in _METHODS.split() if not (quick and x == "templates"))
-    )
+    names = dict.fromkeys(methods or (x for x in METHOD_NAMES if not (quick and x == "templates")))
     comparison = Comparison(train, test, reader)
     results = [comparison.of_model(loaded)] if loaded else []
     results += comparison.of_references(list(names), whatever_the_cost=bool(methods))

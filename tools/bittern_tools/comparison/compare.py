@@ -28,8 +28,6 @@ from bittern_tools.training.dataset import count_classes, refuse_overlap, withou
 from bittern_tools.training.from_scratch import MOST_FRAMES
 from bittern_tools.training.survey import choose_features, survey
 
-MOST_CPU_S, MOST_MEMORY_BYTES = 1800, 3e9
-
 
 class Result(NamedTuple):
     """NaN for what does not apply."""
@@ -124,9 +122,7 @@ class Comparison:
         size, tried = Size(len(self._train), len(self._test), len(self._labels), frames), []
         for name in names:
             cost = METHODS[name].cost(size)
-            if whatever_the_cost or (
-                cost.cpu_s < MOST_CPU_S and cost.memory_bytes < MOST_MEMORY_BYTES
-            ):
+            if whatever_the_cost or cost.is_affordable:
                 console.note(f"Training {name}.")
                 tried.append(self._try(name))
                 yield tried[-1][0]
@@ -145,9 +141,8 @@ class Comparison:
 
     def _try(self, name: str) -> tuple[Result, Scores]:
         truth, began_s = truth_of(self._train, self._labels), time.perf_counter()
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # of fits that stop early, as they are meant to
+        # Some fits stop early, as they are meant to.
+        with warnings.catch_warnings(action="ignore"):
             fitted = METHODS[name].fit(self._train, truth, self._features)
             training_s, began_s = time.perf_counter() - began_s, time.process_time()
             scores = fitted.scores(self._test)

@@ -7,6 +7,8 @@ from bittern.card import Features
 from bittern_tools.comparison import classic, exemplars, learnt, templates
 from bittern_tools.comparison.clips import Clip, Truth
 
+MOST_CPU_S, MOST_MEMORY_BYTES = 1800, 3e9
+
 
 class Size(NamedTuple):
     train: int  # clips
@@ -22,6 +24,10 @@ class Size(NamedTuple):
 class Cost(NamedTuple):
     cpu_s: float
     memory_bytes: float
+
+    @property
+    def is_affordable(self) -> bool:
+        return self.cpu_s < MOST_CPU_S and self.memory_bytes < MOST_MEMORY_BYTES
 
 
 class Method(NamedTuple):

@@ -76,6 +76,10 @@ class Templates:
                 owners.append(place)
         rows = self._describe(clips)
         shared = rows.shape[1] - len(owners)
+        # No new clip will match a template as perfectly as the one that it was cut from.
+        at_home = owners, shared + np.arange(len(owners))
+        rows[at_home] = -1
+        rows[at_home] = rows[:, shared:].max(axis=0)
         self._columns = [
             np.r_[:shared, shared + np.flatnonzero(column[owners])] for column in truth.T
         ]

@@ -14,11 +14,12 @@ from bittern.native import Filterbank, Floats
 Band: TypeAlias = tuple[float, float]
 Values: TypeAlias = dict[str, float]  # by column; what cannot be told is left out
 
-LEAST_SNR_DB = 12
 EDGE = 0.01  # A call lasts while it is within 20 dB of its peak.
 CONTEXT_FRAMES = 8
 _HOPS_IN_A_FRAME = 4
 _NOISE_FRAMES, _NOISE_QUANTILE, _NOISE_BINS = 64, 0.25, 15
+_LEAST_NOISE_FRAMES = 8
+_BEYOND_CHANCE = 2.7
 _ABOVE_NOISE = 4
 
 
@@ -44,6 +45,13 @@ def vertex(values: NDArray[np.floating]) -> tuple[NDArray[np.floating], NDArray[
     before, at, after = values[..., 0], values[..., 1], values[..., 2]
     offset = (0.5 * (before - after) / np.minimum(before - 2 * at + after, -1e-12)).clip(-0.5, 0.5)
     return offset, at - 0.25 * (before - after) * offset
+
+
+def _quantile(power: Floats) -> Floats:
+    some = power[:: 1 + len(power) // _NOISE_FRAMES]
+    rank = int(_NOISE_QUANTILE * len(some))
+    low: Floats = np.partition(some, rank, axis=0)[rank]
+    return low
 
 
 class Excerpt:
@@ -94,20 +102,33 @@ class Excerpt:
     def noise(self) -> Floats:
         """Each bin's mean power with no call. A clip that is cut tight has no such time, but a tone
         is narrow, so the bins beside it tell."""
-        whole = self.power[2:-2] if len(self.power) > 8 else self.power
-        some = whole[:: 1 + len(whole) // _NOISE_FRAMES]
-        rank = int(_NOISE_QUANTILE * len(some))
-        low = np.partition(some, rank, axis=0)[rank]
+        edge, marked = _HOPS_IN_A_FRAME // 2, self.frames(self.start, self.end)
+        whole = self.power[edge:-edge] if len(self.power) > _LEAST_NOISE_FRAMES else self.power
+        around = np.vstack([whole[: max(0, marked.start - 2 * edge)], whole[marked.stop :]])
+        # A long call fills most of its excerpt, and other calls may fill what is around it.
+        low = np.min(
+            [
+                _quantile(each)
+                for each in (whole, around)
+                if each is whole or len(each) >= _LEAST_NOISE_FRAMES
+            ],
+            axis=0,
+        )
         smooth = scipy.ndimage.median_filter(low, _NOISE_BINS, mode="mirror")
         noise: Floats = smooth / np.float32(-math.log(1 - _NOISE_QUANTILE))
         return noise.clip(np.float32(1e-9) * self.power.max() + np.float32(1e-30))
+
+    @property
+    def _least_snr(self) -> float:
+        """The loudest of n pixels of noise is about ln n times their mean. This is 13 to 17 dB."""
+        return _BEYOND_CHANCE * math.log(self.power.size + 2)
 
     @cached_property
     def above_noise(self) -> Floats:
         """The power of the band's pixels that stand clear of the noise, and 0 for all others."""
         clear = np.zeros_like(self.power)
         inside = self.power[:, self.bins]
-        clear[:, self.bins] = inside * (inside > 10 ** (LEAST_SNR_DB / 10) * self.noise[self.bins])
+        clear[:, self.bins] = inside * (inside > self._least_snr * self.noise[self.bins])
         return clear
 
     @cached_property
@@ -125,7 +146,7 @@ class Excerpt:
     def extent(self) -> Extent | None:
         """Where the call really is, by its envelope. None if it is too faint to be measured."""
         strongest = self.above_noise[self.frames(self.start, self.end)].max(axis=0)
-        if self.snr_db < LEAST_SNR_DB + 1 or not strongest.any():
+        if self.snr_db < 10 * math.log10(self._least_snr) or not strongest.any():
             return None
         is_heard = scipy.ndimage.maximum_filter1d(strongest > EDGE * strongest.max(), 5)
         first = max(0, self.start - self.frame_size)

@@ -38,13 +38,12 @@ def formants_hz(samples: Floats, rate_hz: int, ceiling_hz: float) -> Doubles | N
     if length <= _FRAME_SIZE:
         return None
     slow = scipy.signal.resample(samples.astype(float), length)
+    hop = max(_FRAME_SIZE // 8, length // _MOST_FRAMES)
     emphasised = slow[1:] - np.exp(-2 * np.pi * _EDGE_SHARE) * slow[:-1]
-    frames = sliding_window_view(emphasised, _FRAME_SIZE)[
-        :: max(_FRAME_SIZE // 8, length // _MOST_FRAMES)
-    ]
+    frames = sliding_window_view(emphasised, _FRAME_SIZE)[::hop]
     window = scipy.signal.windows.gaussian(_FRAME_SIZE, _FRAME_SIZE / 96**0.5)
     frames = frames * (window - window[0])
-    energy = np.square(frames).sum(axis=1)
+    energy = sliding_window_view(slow[1:] ** 2, _FRAME_SIZE)[::hop] @ window**2
     polynomials = _burg(frames[energy >= energy.max() / 100], 2 * FORMANTS)
 
     companions = np.tile(np.eye(2 * FORMANTS, k=-1), (len(polynomials), 1, 1))

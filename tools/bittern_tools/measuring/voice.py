@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from bittern.native import Floats
 from bittern_tools.measuring import pitch
 from bittern_tools.measuring.chaos import lyapunov_per_sample
 from bittern_tools.measuring.excerpt import EDGE, Band, Excerpt, Values
@@ -36,6 +37,17 @@ def _usual_range_hz(call: Excerpt, start: int, end: int) -> Band:
     return lowest_hz, min(call.rate_hz / 2, 1.25 * float(peaks_hz.max()) + call.bin_hz)
 
 
+def _track(call: Excerpt, samples: Floats) -> pitch.Track | None:
+    """A wide range needs long frames, which blur a trill. So a second pass keeps near the first."""
+    assert call.extent
+    low_hz, high_hz = _usual_range_hz(call, *call.extent)
+    rough = pitch.track(samples, call.rate_hz, (low_hz, high_hz))
+    if not rough or np.isnan(rough.hertz).all():
+        return rough
+    low_hz = max(low_hz, float(np.nanquantile(rough.hertz, 0.1)) / 2.2)
+    return pitch.track(samples, call.rate_hz, (low_hz, high_hz))
+
+
 def _jumps(numbers: np.ndarray, hertz: np.ndarray) -> int:
     """Steps of a tenth, within a frame or so, that the glide on neither side explains."""
     octaves, reach = np.log2(hertz), pitch.HOPS_IN_A_FRAME
@@ -59,7 +71,7 @@ def measure(call: Excerpt, range_hz: Band | None, ceiling_hz: float | None) -> V
     if not call.extent:
         return {}
     samples, values = call.in_band[slice(*call.extent)], Values()
-    track = pitch.track(samples, call.rate_hz, range_hz or _usual_range_hz(call, *call.extent))
+    track = pitch.track(samples, call.rate_hz, range_hz) if range_hz else _track(call, samples)
     if not track or len(track.hertz) < _LEAST_FRAMES:
         return {}
     is_voiced, is_clean = ~np.isnan(track.hertz), call.snr_db >= _CLEAN_SNR_DB
