@@ -47,8 +47,7 @@ def marsh(replay):
 
 def judge(folder, number, verdict, true_label=""):
     found = [each for each in chosen(Path(folder), Choice()) if each.label][number]
-    voice = found.part.key, found.start, found.source, found.label, found.channel
-    store_verdict(Path(folder), found.event, Verdict(found.event, *voice, verdict, true_label))
+    store_verdict(Path(folder), found.subject, Verdict(found.subject, verdict, true_label))
 
 
 def test_filters_choose_by_time_label_score_and_verdict(bittern, marsh):
@@ -156,3 +155,29 @@ def test_a_site_that_could_not_have_named_a_species_is_not_an_absence(bittern, r
         rows = bittern.table("history", "survey", choice, "--to", "2024-06-01")
         assert [row["site"] for row in rows] == ["cards/north", "cards/south", "marsh-01"]
         assert [row["detected"] for row in rows] == expected
+
+
+def test_recorders_that_listened_at_once_are_different_sites(bittern, replay):
+    files = {"a/SM1_20240601_050000.wav": LOW, "a/SM2_20240601_050000.wav": NONE}
+    for trial in ("survey/one", "survey/two"):
+        replay(trial, files, "--station", "marsh")
+    rows = bittern.table("history", "survey/one")
+    assert [(r["site"], r["effort_s"], r["detected"]) for r in rows] == [
+        ("marsh/SM1", "6.0", "1"),
+        ("marsh/SM2", "4.0", "0"),
+    ]
+    assert len({row["site"] for row in bittern.table("history", "survey")}) == 4
+
+
+def test_cards_that_had_the_same_path_get_a_table_each(bittern, replay):
+    for samples in (LOW, scene(7, (4.1, 4.3, HIGH_HZ), seed=1)):
+        replay("out", {"card/a.wav": samples})
+    bittern("detections", "out", "--source", "tones", "--format", "audacity", "-o", "tables")
+    labels = [path.read_text().split()[2] for path in Path("tables/card").iterdir()]
+    assert sorted(labels) == ["high", "low"]
+
+
+def test_a_relabelled_row_has_the_name_of_its_true_species(bittern, marsh):
+    judge(marsh, 1, "relabelled", "low")
+    rows = bittern.table("detections", marsh, "--verdict", "relabelled")
+    assert [(row["label"], row["common_name"]) for row in rows] == [("high", "Common low")]

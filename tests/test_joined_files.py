@@ -10,6 +10,9 @@ import numpy as np
 import pytest
 import soundfile
 
+from bittern_tools.results.choice import Choice
+from bittern_tools.results.detections import chosen
+from bittern_tools.results.verdicts import Verdict, store_verdict
 from scenes import HIGH_HZ, LOW_HZ, RATE_HZ, scene, to_int16
 
 SITE = """
@@ -148,11 +151,27 @@ def test_jobs_and_later_files_change_neither_rows_nor_their_ids(replay, write_ca
     assert grown == rows
 
 
-def test_replaying_one_file_again_hides_none_of_its_neighbours(replay, write_card):
-    first, _ = write_card("card", ACROSS, 10)
+@pytest.mark.parametrize("minute", [14, 15])
+def test_replaying_one_file_at_a_seam_neither_doubles_nor_loses_a_call(replay, write_card, minute):
+    notes = [(0.4 * note + 0.1, 0.4 * note + 0.2, LOW_HZ) for note in range(-6, 12)]
+    files = write_card("card", near_seams(*notes)[: 1020 * RATE_HZ], 60)
     rows = replay("card")
-    assert replay(first)[-2:] == rows[-2:]
+    assert replay(files[minute]) == rows
+    other = replay(files[minute], settings=SITE.replace("after: 1s", "after: 2s"))
+    assert [sum(not row["label"] for row in each) for each in (rows, other)] == [18, 18]
     assert replay("card") == rows
+
+
+def test_verdicts_outlast_other_settings_and_earlier_files(replay, write_card):
+    files = write_card("card", np.tile(ACROSS, 3)[777:], 20)
+    replay(*files[1:])
+    for found in list(chosen(Path("out"), Choice())):
+        store_verdict(Path("out"), found.subject, Verdict(found.subject, "wrong", ""))
+    rows = replay("card", settings=SITE.replace("hilbert,", "hilbert, threshold_db: 14,"))
+    assert {(row["file"] == str(files[0]), row["verdict"]) for row in rows} == {
+        (True, ""),
+        (False, "wrong"),
+    }
 
 
 def test_a_damaged_file_leaves_the_times_after_it_right(replay, bittern, write_card):

@@ -129,7 +129,7 @@ def test_a_slowed_file_gives_the_same_calls_and_raven_gets_them_as_it_shows_them
     table = bittern("detections", "two", "--format", "raven").stdout
     first = next(csv.DictReader(io.StringIO(table), delimiter="\t"))
     assert float(first["Begin Time (s)"]) == pytest.approx(10, abs=0.01)
-    assert int(first["High Freq (Hz)"]) == pytest.approx(7000, abs=300)
+    assert float(first["High Freq (Hz)"]) == pytest.approx(7000, abs=300)
     Path("slow/a.selections.txt").write_text(table)
     tag(slow, wamd(10))
     assert Reader().labelled([Path("slow")])[0].calls[0].start_s == pytest.approx(1, abs=0.001)

@@ -126,3 +126,13 @@ def test_calls_in_a_triggered_file_have_real_times_and_go_to_raven_and_back(bitt
     assert recording.calls[0].start_s == pytest.approx(float(row["start_s"]), abs=1e-5)
     (occasion,) = bittern.table("history", "out")
     assert occasion["effort_s"] == "103.1"
+
+
+def test_a_triggered_recorders_silence_is_effort_only_within_the_schedule(bittern):
+    triggered("20240501_050000T.WAV", np.zeros(234), 225_000, SAMPLES[:512])
+    site = "station: {timezone: UTC}\ndetectors: {a: {type: energy}}\n"
+    Path("site.yaml").write_text(site + "schedule: [{from: 5:45, to: 5:55}]")
+    bittern("replay", ".", "-c", "site.yaml", "-o", "out")
+    options = ["--occasion", "30min", "--from", "2024-05-01T05:00", "--to", "2024-05-01T06:00"]
+    rows = bittern.table("history", "out", "--source", "a", *options)
+    assert [(row["effort_s"], row["detected"]) for row in rows] == [("0.0", "NA"), ("600.0", "0")]

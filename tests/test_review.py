@@ -102,6 +102,9 @@ def test_verdicts_are_stored_exported_and_trained_on(page, bittern):
         assert [(item["verdict"], item["true_label"]) for item in items(each)] == expected
         assert [item["url"] for item in items(each, "")] == [found[4]["url"]]
 
+    by_label = (f"/api/activity?source=tones&label={label}" for label in ("low", "high"))
+    assert [sum(page.get(query).json["detections"]) for query in by_label] == [3, 0]
+
     rows = bittern.table("precision", "out")
     assert [(r["label"], r["detections"], r["reviewed"], r["precision"]) for r in rows] == [
         ("high", "2", "2", "0.000"),
@@ -116,6 +119,22 @@ def test_verdicts_are_stored_exported_and_trained_on(page, bittern):
     Path("site.yaml").write_text(SITE.replace("after: 1s", "after: 2s"))
     bittern("replay", "card", "-c", "site.yaml", "-o", "out")
     assert [(item["verdict"], item["true_label"]) for item in items(client())] == expected
+
+
+def test_a_false_call_within_a_true_one_is_not_taught_as_background(bittern, write_audio):
+    write_audio("a.wav", scene(12, (2.1, 7.9, LOW_HZ), (4.1, 4.3, HIGH_HZ)))
+    Path("site.yaml").write_text(SITE)
+    bittern("replay", "a.wav", "-c", "site.yaml", "-o", "out")
+    page = client()
+    for item in items(page):
+        judge(page, item, "right" if item["label"] == "low" else "wrong")
+    assert [each.labels for each in LabelReader().read(Path("out"))] == [("low",), ("low",)]
+
+
+def test_a_detectors_calls_are_shown_once_a_model_has_been_replaced(page, bittern):
+    Path("site.yaml").write_text("{detectors: {calls: {type: hilbert}}, triggers: [{do: [audio]}]}")
+    bittern("replay", "card", "-c", "site.yaml", "-o", "out")
+    assert [item["source"] for item in items(client())] == ["calls"] * 5
 
 
 def test_precision_has_wilsons_interval_and_weights_each_band_by_its_detections():

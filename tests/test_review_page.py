@@ -88,7 +88,7 @@ def test_the_review_flow(page, screen, bittern):
         expect(page.locator("#about")).to_contain_text("05:00:02")
         expect(page.locator("#name")).to_have_text(f"Common {SCRIPT} ({SCRIPT})")
         assert page.locator("#picture canvas").evaluate(IS_DRAWN)
-        for player, length_s in [("#sound", 3.5), ("#video", 4)]:
+        for player, length_s in [("#sound", 2.5), ("#video", 4)]:
             expect(page.locator(player)).to_have_js_property("duration", length_s)
         assert_fits()
 

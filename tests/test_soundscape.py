@@ -122,3 +122,15 @@ def test_a_station_logs_the_levels_that_its_audio_has(bittern, write_audio):
     for ours, theirs in zip(logged, table("levels"), strict=True):
         assert ours["time_utc"] == theirs["time_utc"]
         assert bands_of(ours) == pytest.approx(bands_of(theirs), abs=0.02)
+
+
+def test_an_interval_depends_on_nothing_before_it(bittern, write_audio):
+    thump = 0.5 * np.exp(-np.arange(10 * RATE_HZ) / RATE_HZ)
+    for name, start in [("SM1", thump), ("SM2", 0)]:
+        samples = np.r_[scene(10) + start, scene(10, seed=1), np.zeros(10 * RATE_HZ)]
+        write_audio(f"{name}_20240601_050000.wav", samples, subtype="FLOAT")
+    bittern("soundscape", ".", "-o", "out", "--every", "10s")
+    _, after_it, silence, _, same, _ = (list(row.values())[7:] for row in table("indices"))
+    assert after_it == same
+    assert not any([*silence, table("levels")[2]["level_db"]])
+    assert {row["recorder"] for row in table("percentiles")} == {"SM1", "SM2"}

@@ -18,6 +18,9 @@ Samples: TypeAlias = NDArray[np.int16 | np.int32 | np.float32]
 #: No sample is taken to be larger, since the power of its frame could overflow.
 LOUDEST = 2.0**32
 
+#: Gaps that a triggered recorder left: while the station was listening, and while it was not.
+NOT_TRIGGERED, NOT_TRIGGERED_IDLE = "not_triggered", "not_triggered_idle"
+
 Encoding: TypeAlias = Literal["int16", "int24", "int32", "float32"]
 
 Voice: TypeAlias = tuple[str, int, str]  # source, channel and label

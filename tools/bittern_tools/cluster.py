@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import distributed
-from distributed.comm import CommClosedError
+from distributed.comm import CommClosedError, resolve_address
 
 from bittern import __version__
 from bittern.errors import BitternError, first_line
@@ -67,8 +67,9 @@ class _Threads:
 
 
 def _connect(address: str) -> distributed.Client:
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    logging.disable()  # Dask remarks on every worker that it loses.
     try:
+        resolve_address(address)  # A client that is given a bad one hangs when it is collected.
         return distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         raise BitternError(

@@ -14,6 +14,8 @@ from bittern.core.rulebook import Heard, Rulebook, Ruling, reflex_stages
 from bittern.core.rules import RuleClock
 from bittern.core.schedule import Timetable
 from bittern.events import (
+    NOT_TRIGGERED,
+    NOT_TRIGGERED_IDLE,
     Audio,
     AudioFormat,
     Calling,
@@ -120,6 +122,8 @@ class Station:
         match item:
             case Audio(samples):
                 self._take(samples, events)
+            case Gap(length, cause) if cause == NOT_TRIGGERED:
+                self._pass_silence(length, events)
             case Gap(length, cause):
                 self._skip(length, cause, events)
             case End(cause):
@@ -225,6 +229,14 @@ class Station:
                 cutter.advance(self._next_tick, events)
             self._ring.forget_before(self._next_tick - self._reach)
             self._next_tick += self._tick_length
+
+    def _pass_silence(self, length: int, events: list[Event]) -> None:
+        """Later on, it counts as listening only if a call in it could have been heard."""
+        end = self._ring.end + length
+        while self._ring.end < end:
+            listening, until = self._timetable.at(self._ring.end)
+            cause = NOT_TRIGGERED if listening and not self._deafness else NOT_TRIGGERED_IDLE
+            self._skip(int(min(end, until)) - self._ring.end, cause, events)
 
     def _skip(self, lost: int, cause: str, events: list[Event]) -> None:
         now = self._ring.end

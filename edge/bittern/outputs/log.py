@@ -141,17 +141,19 @@ class Run:
             (command, started, __version__, fingerprint),
         ).lastrowid
 
-    def add_stream(self, stream: Stream, digest: str | None = None) -> int:
+    def add_stream(
+        self, stream: Stream, digest: str | None = None, folder: str | None = None
+    ) -> int:
         """The caller adds the parts that are files."""
         audio = (stream.audio.rate_hz, stream.audio.channels, stream.time_expansion)
         stream_id = self._database.execute(
-            "INSERT INTO streams VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL)",
-            (self._id, stream.key, digest, stream.boot, *audio),
+            "INSERT INTO streams VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
+            (self._id, stream.key, digest, folder, stream.boot, *audio),
         ).lastrowid
         assert stream_id is not None
         if stream.boot:
             self._database.execute(
-                "INSERT INTO parts VALUES (?, 0, ?, '', '', '', '', NULL, 0, 0)",
+                "INSERT INTO parts VALUES (?, 0, ?, '', '', '', '', '', NULL, 0, 0, 0)",
                 (stream_id, ENDLESS),
             )
         return stream_id

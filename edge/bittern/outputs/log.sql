@@ -38,6 +38,7 @@ CREATE TABLE streams (
     run INTEGER NOT NULL REFERENCES runs,
     key TEXT NOT NULL,  -- from which the ids of its calls are made
     digest TEXT,  -- a hash of all the files that were heard
+    folder TEXT,  -- that held them, as a full path and without its folders by day
     boot TEXT,  -- null for files
     sample_rate_hz INTEGER NOT NULL,
     channels INTEGER NOT NULL,
@@ -51,16 +52,18 @@ CREATE TABLE parts (
     stream INTEGER NOT NULL REFERENCES streams,
     start_sample INTEGER NOT NULL,
     end_sample INTEGER NOT NULL,
-    file TEXT NOT NULL,  -- empty for a live run, as are the next three
-    key TEXT NOT NULL,  -- a hash of the file's name and content
-    lineage TEXT NOT NULL,  -- a hash of its full path and its opening samples
+    file TEXT NOT NULL,  -- empty for a live run, as are the next four
+    likeness TEXT NOT NULL,  -- a hash of the file's name, size and opening samples
+    key TEXT NOT NULL,  -- of its name and content; empty if it is borrowed, as are the next two
+    lineage TEXT NOT NULL,  -- of its full path and its opening samples
     stamp TEXT NOT NULL,  -- its size, and when it was changed
     damage TEXT,
-    -- The next stream's file, into which calls ran on. It goes by the keys of the last before it.
-    borrowed INTEGER NOT NULL,
+    borrowed INTEGER NOT NULL,  -- the next stream's file, into which calls ran on
+    lent INTEGER NOT NULL,  -- the stream before has borrowed it
     superseded INTEGER NOT NULL,  -- 1 unless this is the last that a run heard of the file
     PRIMARY KEY (stream, start_sample)
 ) WITHOUT ROWID;
+CREATE INDEX parts_by_likeness ON parts (likeness);
 CREATE INDEX parts_by_key ON parts (key);
 CREATE INDEX parts_by_lineage ON parts (lineage);
 

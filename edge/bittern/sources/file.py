@@ -21,6 +21,7 @@ from bittern import guano
 from bittern.errors import AudioError
 from bittern.events import (
     LOUDEST,
+    NOT_TRIGGERED,
     Audio,
     AudioFormat,
     ClockAnchor,
@@ -35,7 +36,6 @@ from bittern.sources.riff import Chunk, ChunkFile, inspect_wav
 from bittern.sources.start_time import start_time
 from bittern.sources.triggered import (
     MARKER_FRAMES,
-    NOT_TRIGGERED,
     Silence,
     Silences,
     find_silences,

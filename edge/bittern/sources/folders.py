@@ -1,9 +1,11 @@
 """Finds the audio among the files and folders that a user names."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
+from functools import cache
+from pathlib import Path, PurePath
 
 from bittern.errors import BitternError
 from bittern.layout import CLIPS_FOLDER, LOG_NAME
@@ -15,6 +17,7 @@ _READABLE = (
 # Audio that libsndfile cannot read is found too, so that it is reported rather than passed over.
 _UNREADABLE = "aac m4a sud w4v wac wma wv"
 AUDIO_SUFFIXES = frozenset(f".{name}" for name in f"{_READABLE} {_UNREADABLE}".split())
+_DAY = re.compile(r"(19|20)\d\d[-_]?\d\d[-_]?\d\d")
 _SYSTEM_FOLDERS = frozenset(
     {"__macosx", "$recycle.bin", "system volume information", "lost+found", "@eadir"}
 )
@@ -66,6 +69,11 @@ def _walk(
             yield from _walk(entry.path, seen, warn)
 
 
+def is_deployment(folder: Path) -> bool:
+    """Whether it holds results, and no audio but their clips."""
+    return (folder / LOG_NAME).is_file() and not any(_walk(str(folder), set(), lambda _: None))
+
+
 def printable(path: str) -> str:
     """A path as text that can be stored and shown, even if its bytes are not UTF-8."""
     return os.fsencode(path).decode(errors="backslashreplace")
@@ -76,3 +84,13 @@ def size_bytes(path: str) -> int:
     with suppress(OSError):
         return Path(path).stat().st_size
     return 0
+
+
+def recorder_folder(path: str) -> PurePath:
+    """Each folder is taken for one recorder's, apart from the folders by day within it."""
+    return _without_days(path.rpartition("/")[0])
+
+
+@cache
+def _without_days(folder: str) -> PurePath:
+    return PurePath(*(part for part in PurePath(folder).parts if not _DAY.fullmatch(part)))

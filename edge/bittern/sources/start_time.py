@@ -11,11 +11,11 @@ from bittern.sources.riff import BEXT_TIMESTAMP, WAMD_TIMESTAMP
 _AUDIOMOTH = re.compile(r"Recorded at (\d\d:\d\d:\d\d \d\d/\d\d/\d{4})(?: \((UTC[-+:\d]*)\))?")
 _DATED_NAME = re.compile(
     # Some Frontier Labs recorders write a space for the day's leading zero.
-    r"(?<!\d)(?P<day>(?:19|20)\d\d(?P<dash>[-_]?)\d\d(?P=dash)[ \d]\d)[-_$T ]"
+    r"(?<!\d)(?P<day>(?:19|20)\d\d(?P<dash>[-_]?)\d\d(?P=dash)[ \d]\d)(?:(?P<iso>T)|[-_$ ])"
     r"(?P<time>\d\d(?P<colon>[-_:.]?)\d\d(?P=colon)\d\d)(?!\d)"
     r"(?:_(?P<ms>\d{3})(?=T?\.|_SYNC|$))?"
-    # A bare -0400 could be a counter, so a negative offset needs the separator that Swift writes.
-    r"(?:[_(]?(?P<zone>(?<=\d)Z(?![^\W_])|\+\d{4}(?!\d)|(?<=[_(])-\d{4}(?!\d)))?"
+    # Outside ISO 8601, a bare -0400 could be a counter, so it needs Swift's separator.
+    r"(?:_?\(?(?P<zone>(?<=\d)Z(?![^\W_])|(?:\+|(?<=[_(])-|(?(iso)-|(?!)))\d\d:?\d\d(?!\d)))?"
 )
 _SOUNDTRAP_NAME = re.compile(r"(?<=\d\.)\d{12}(?=\.)")
 # Unix time, from 2017 to 2021. With no letter in it, it could as well be a counter.
@@ -51,8 +51,13 @@ def without_time(name: str) -> str:
     """What the names of one recorder's files have in common."""
     for pattern in (_DATED_NAME, _SOUNDTRAP_NAME, _EARLY_AUDIOMOTH_NAME):
         if pattern.search(name):
-            return pattern.sub("", name).casefold()
-    return name.rpartition(".")[2].casefold()
+            return pattern.sub("", name)
+    return name.rpartition(".")[2]
+
+
+def name_prefix(path: str) -> str:
+    """The same, as people would say it: often the recorder's serial number."""
+    return without_time(path.rpartition("/")[2]).rpartition(".")[0].strip("_- .")
 
 
 def start_time(

@@ -10,7 +10,6 @@ import numpy as np
 
 from bittern.sources.riff import Chunk
 
-NOT_TRIGGERED = "not_triggered"
 MARKER_FRAMES = 256
 _MARKER_BYTES = 2 * MARKER_FRAMES
 _BITS = 32

@@ -14,12 +14,11 @@ import msgspec
 from bittern.config import SCHEDULE, parse_zone
 from bittern.core.battery import LOW_BATTERY
 from bittern.errors import BitternError
-from bittern.events import Tally
+from bittern.events import NOT_TRIGGERED, NOT_TRIGGERED_IDLE, Tally
 from bittern.outputs.health import Health, read_health
 from bittern.outputs.log import read_log
 from bittern.sources.live import HALT
 from bittern.sources.microphone import STALL_S
-from bittern.sources.triggered import NOT_TRIGGERED
 from bittern.system.clock import SystemClock
 from bittern_tools.console import count, duration, say, size, write_table
 from bittern_tools.results.times import UNTRUSTED, Moment, StreamClock
@@ -141,7 +140,7 @@ def _add_totals(status: Status, log: sqlite3.Connection, health: Health | None) 
             status.listened_s = round(status.listened_s + length_s, 3)
         else:
             status.gap_s[gap] = round(status.gap_s.get(gap, 0) + length_s, 3)
-            status.gaps += number * (gap not in (SCHEDULE, NOT_TRIGGERED))
+            status.gaps += number * (gap not in (SCHEDULE, NOT_TRIGGERED, NOT_TRIGGERED_IDLE))
 
     names = Tally.__struct_fields__
     tallies = [Tally(*row) for row in rows("windows", ", ".join(names), "AND key != ?", key)]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Self
 
+from bittern.layout import CLIPS_FOLDER, LOG_NAME
 from bittern.sources.folders import find_audio
 from bittern_tools.console import warn
 
@@ -30,6 +31,8 @@ class AudioIndex:
     @classmethod
     def of_folder(cls, folder: Path) -> Self:
         paths = find_audio([str(folder)], warn)
+        if (folder / LOG_NAME).exists():
+            paths = [path for path in paths if not Path(path).is_relative_to(folder / CLIPS_FOLDER)]
         return cls({Path(path).relative_to(folder).as_posix(): path for path in paths})
 
     @classmethod

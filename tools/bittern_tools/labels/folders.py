@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from bittern.errors import AudioError, BitternError, suggest
-from bittern.layout import LOG_NAME
+from bittern.layout import REVIEW_NAME
 from bittern.sources.file import AudioFile
-from bittern.sources.folders import is_hidden
+from bittern.sources.folders import is_deployment, is_hidden
 from bittern_tools.console import count, note, warn
 from bittern_tools.labels.annotations import (
     LABEL_COLUMNS,
@@ -52,7 +52,7 @@ class LabelReader:
                 Recording.of(path, (call.label for call in calls), calls)
                 for path, calls in read_discovered(folder)
             ]
-        if (folder / LOG_NAME).exists():
+        if (folder / REVIEW_NAME).exists() or is_deployment(folder):
             return list(read_reviewed(folder))
         audio = AudioIndex.of_folder(folder)
         labels, events = _table(folder, "labels.csv"), _table(folder, "events.csv")

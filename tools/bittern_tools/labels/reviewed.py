@@ -7,11 +7,10 @@ import atexit
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 import soundfile
-from msgspec.structs import replace
 
 from bittern.errors import AudioError, BitternError
 from bittern.outputs.clip_plans import safe_name
@@ -22,22 +21,22 @@ from bittern_tools.results.choice import Choice
 from bittern_tools.results.detections import Found, chosen_in
 from bittern_tools.results.excerpts import read_excerpt
 from bittern_tools.results.logged import logged_parts
-from bittern_tools.results.verdicts import Verdict, read_verdicts
+from bittern_tools.results.verdicts import Verdicts, read_verdicts
 
 _REVIEWED = Choice(verdicts=frozenset({"right", "wrong", "relabelled"}))
 _LEAST_SAMPLES = 24_000
 _LOOK_BACK_S = 60
 
 
-def _beside(log: sqlite3.Connection, found: Found, verdicts: Mapping[str, Verdict]) -> list[Found]:
-    """The detections that lie mostly within it, itself among them."""
-    near = replace(found.part, start=found.start - _LOOK_BACK_S * found.part.rate_hz, end=found.end)
+def _beside(log: sqlite3.Connection, found: Found, verdicts: Verdicts) -> list[Found]:
+    """The detections that lie mostly within it or about it, itself among them."""
+    near = found.start - _LOOK_BACK_S * found.part.rate_hz, found.end
     return [
         other
-        for other in chosen_in(log, near, Choice(), verdicts)
+        for other in chosen_in(log, found.part, Choice(), verdicts, near)
         if other.channel == found.channel
         and 2 * (min(found.end, other.end) - max(found.start, other.start))
-        >= other.end - other.start
+        >= min(other.end - other.start, found.end - found.start)
     ]
 
 
@@ -57,11 +56,11 @@ def read_reviewed(folder: Path) -> Iterator[Recording]:
         raise BitternError(f"Nothing in '{folder}' has been reviewed; use `bittern serve`.")
     scratch = Path(tempfile.mkdtemp(prefix="bittern-reviewed-"))
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-    streams = {each.stream_key for each in verdicts.values()}
-    is_named, left_out = any(each.true_label for each in verdicts.values()), 0
+    judged = {each.subject.audio for each in verdicts}
+    is_named, left_out = any(each.true_label for each in verdicts), 0
     cut: set[tuple[int, ...]] = set()
     with read_log(folder) as log:
-        for part in (part for part in logged_parts(log) if part.key in streams):
+        for part in (part for part in logged_parts(log) if part.audio in judged):
             for found in chosen_in(log, part, _REVIEWED, verdicts):
                 if (span := (part.stream, found.channel, found.start, found.end)) in cut:
                     continue

@@ -1,6 +1,6 @@
 """Replays files into a deployment's folder. Run again, it does only what is left to do."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from operator import attrgetter
@@ -13,7 +13,7 @@ from bittern.layout import CLIPS_FOLDER, UNFINISHED_FOLDER
 from bittern.outputs.clip_plans import CLIP_NAME
 from bittern.outputs.log import write_log
 from bittern.setup import Setup
-from bittern.sources.folders import find_audio, size_bytes
+from bittern.sources.folders import find_audio, recorder_folder, size_bytes
 from bittern_tools import console
 from bittern_tools.pool import Pool, local_pool, usual_jobs
 from bittern_tools.replay import worker
@@ -96,9 +96,8 @@ class _Batch:
         )
 
     def run(self, paths: Sequence[str], pool: Pool) -> None:
-        stretches = plan_stretches(
-            self._without_copies(self._entries(paths, pool)), self._job.setup
-        )
+        entries = self._without_copies(list(self._entries(paths, pool)))
+        stretches = plan_stretches(entries, self._job.setup, self._log.shows)
         dated = sum(bool(stretch.files[0].start) for stretch in stretches)
         if dated > 1 and any(rule.has_memory for rule in self._settings.triggers):
             self._replay(self._with_memory(self._units(stretches[:dated], pool), pool), pool)
@@ -113,16 +112,16 @@ class _Batch:
                 entry.key = self._log.known_key(entry)
                 yield entry
 
-    def _without_copies(self, entries: Iterable[Entry]) -> Iterator[Entry]:
-        alike: defaultdict[str, dict[str, Entry]] = defaultdict(dict)  # by likeness, then by key
-        for entry in entries:
-            earlier = alike[entry.likeness]
-            if earlier:
+    def _without_copies(self, entries: list[Entry]) -> Iterator[Entry]:
+        """Of a file and its copy, the one in the fuller folder is kept, with its neighbours."""
+        alike = Counter(entry.likeness for entry in entries)
+        fullness = Counter(recorder_folder(entry.path) for entry in entries)
+        kept: dict[str, Entry] = {}
+        for entry in sorted(entries, key=lambda entry: -fullness[recorder_folder(entry.path)]):
+            if alike[entry.likeness] > 1 and not entry.key:
                 with suppress(AudioError):  # It is reported when it is heard.
-                    for each in filter(None, [earlier.pop("", None), entry]):
-                        each.key = each.key or content_key(self._job, each.path)
-                        earlier.setdefault(each.key, each)
-            if (twin := earlier.setdefault(entry.key, entry)) is entry:
+                    entry.key = content_key(self._job, entry.path)
+            if not entry.key or (twin := kept.setdefault(entry.key, entry)) is entry:
                 yield entry
             else:
                 console.warn(f"{entry.path} is a copy of {twin.path}, so it is counted once.")
@@ -162,13 +161,14 @@ class _Batch:
             unit.sounds_spool(self._job).unlink()
 
     def _is_still_to_do(self, unit: Unit) -> bool:
-        if not (stream := self._log.find(unit.stretch)):
-            return True
+        if not unit.stretch.is_logged:
+            if not (stream := self._log.find(unit.stretch)):
+                return True
+            self.summary.superseding += self._log.show(stream)
         self.summary.already_logged += len(unit.stretch.files)
-        self.summary.superseding += self._log.show(stream)
         self.skipped_bytes += unit.stretch.size_bytes
-        for entry, damage in zip(unit.stretch.files, self._log.damage(stream), strict=True):
-            if damage:
+        for entry in unit.stretch.files:
+            if damage := self._log.damage(entry):
                 self._report_failure(entry.path, damage)
         self._drop_spools(unit)
         return False

@@ -1,21 +1,31 @@
 """The log, as replay uses it: one whole stretch at a time."""
 
+import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from bittern.outputs.log import Run, insert
 from bittern.outputs.rows import Logged
 from bittern.setup import Setup
-from bittern.sources.folders import printable
+from bittern.sources.folders import printable, recorder_folder
 from bittern_tools.replay.inventory import Entry
 from bittern_tools.replay.stretches import Stretch
 from bittern_tools.replay.worker import Outcome, stream_of
 
 _SUPERSEDE = """
     UPDATE parts SET superseded = 1 WHERE NOT superseded AND stream != :id AND (
-        key IN (SELECT key FROM parts WHERE stream = :id) OR
-        lineage IN (SELECT lineage FROM parts WHERE stream = :id))
-    RETURNING NOT borrowed
+        key IN (SELECT key FROM parts WHERE stream = :id AND NOT borrowed) OR
+        lineage IN (SELECT lineage FROM parts WHERE stream = :id AND NOT borrowed))
+"""
+# Calls that ran on into a file are shown until it is heard from its start, or borrowed anew.
+_SUPERSEDE_BORROWED = """
+    UPDATE parts SET superseded = 1 WHERE borrowed AND NOT superseded AND stream != :id
+        AND likeness IN (SELECT likeness FROM parts WHERE stream = :id AND NOT lent)
+"""
+_SHOWN = """
+    SELECT start_sample > 0, damage FROM parts
+    JOIN streams ON stream = streams.id JOIN runs ON run = runs.id
+    WHERE parts.key = ? AND setup = ? AND NOT superseded AND NOT borrowed
 """
 
 
@@ -45,17 +55,28 @@ class FileLog:
         ).fetchone()
         return int(found[0]) if found else None
 
-    def damage(self, stream: int) -> list[str | None]:
-        """Of each of its files."""
-        query = "SELECT damage FROM parts WHERE stream = ? AND NOT borrowed ORDER BY start_sample"
-        return [damage for (damage,) in self._database.execute(query, [stream])]
+    def shows(self, chain: Sequence[Entry]) -> bool:
+        """Whether each file is shown as this setup heard it, already joined to the one before."""
+        shown = (self._shown(entry) for entry in chain)
+        return all(each and (each[0] or not place) for place, each in enumerate(shown))
+
+    def damage(self, entry: Entry) -> str | None:
+        shown = self._shown(entry)
+        return shown[1] if shown else None
+
+    def _shown(self, entry: Entry) -> tuple[bool, str | None] | None:
+        found: tuple[bool, str | None] | None = None
+        if entry.key:
+            found = self._database.execute(_SHOWN, (entry.key, self._fingerprint)).fetchone()
+        return found
 
     def add(self, stretch: Stretch, outcome: Outcome, batches: Iterable[Iterable[Logged]]) -> int:
         """Stores a whole stretch or, if interrupted, none of it. Otherwise it is as `show`."""
         with self._database:
-            stream = self._run.add_stream(stream_of(stretch), stretch.digest)
+            folder = recorder_folder(printable(os.path.abspath(stretch.files[0].path)))  # noqa: PTH100
+            stream = self._run.add_stream(stream_of(stretch), stretch.digest, str(folder))
             self._database.executemany(
-                f"INSERT INTO parts VALUES ({stream}, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
+                f"INSERT INTO parts VALUES ({stream}, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
                 _parts(stretch, outcome),
             )
             for events in batches:
@@ -71,15 +92,18 @@ class FileLog:
             return self._supersede_others(stream)
 
     def _supersede_others(self, stream: int) -> int:
-        return sum(is_own for (is_own,) in self._database.execute(_SUPERSEDE, {"id": stream}))
+        self._database.execute(_SUPERSEDE_BORROWED, {"id": stream})
+        return self._database.execute(_SUPERSEDE, {"id": stream}).rowcount
 
 
 def _parts(stretch: Stretch, outcome: Outcome) -> Iterator[tuple[object, ...]]:
-    pieces, files = stretch.pieces[stretch.own.start :], stretch.files
+    pieces = stretch.pieces[stretch.own.start :]
     ends = [*(piece.start for piece in pieces[1:]), max(pieces[-1].start, outcome.length)]
-    for place, ((entry, start), end) in enumerate(zip(pieces, ends, strict=True)):
-        is_borrowed = place >= len(files)
-        owner = files[-1] if is_borrowed else entry
-        identity = owner.key, owner.lineage or owner.key, _stamp(owner)
-        damage = None if is_borrowed else outcome.damage.get(entry.path)
-        yield start, end, printable(entry.path), *identity, damage, is_borrowed
+    for (entry, start), end in zip(pieces, ends, strict=True):
+        span = start, end, printable(entry.path), entry.likeness
+        if start >= stretch.end:
+            yield *span, "", "", "", None, True, False
+        else:
+            is_lent = bool(stretch.own.start) and start < stretch.start + stretch.run_out
+            identity = entry.key, entry.lineage or entry.key, _stamp(entry)
+            yield *span, *identity, outcome.damage.get(entry.path), False, is_lent

@@ -5,6 +5,7 @@ to the stretch in which it begins, as far as that one's run-out goes. The next t
 """
 
 from collections.abc import Iterable, Iterator
+from operator import sub
 
 from msgspec.structs import astuple, replace
 
@@ -25,7 +26,7 @@ class OwnShare:
         self._runs: dict[Voice, tuple[int, int]] = {}  # the start and end of each one's latest
         self._taken_over: set[Voice] = set()
         self._position = 0
-        self._tallies_at: list[list[Tally]] = []  # its start, and its end
+        self._tallies_at: dict[float, list[Tally]] = {}
 
     def feed(self, samples: Samples) -> Iterable[Sound]:
         self._move_to(self._position + len(samples))
@@ -39,17 +40,18 @@ class OwnShare:
         self._ears.shed(shedding)
 
     def tallies(self) -> Iterable[Tally]:
-        first, last, *_ = [*self._tallies_at, *[list(self._ears.tallies())] * 2]
+        """Of the windows that fell due within its own files."""
+        now = list(self._ears.tallies())
+        at_start, at_end = (self._tallies_at.get(edge, now) for edge in (self._start, self._end))
         return [
-            Tally(then.source, *(b - a for a, b in zip(*counts, strict=True)))
-            for then, now in zip(first, last, strict=True)
-            for counts in [(astuple(then)[1:], astuple(now)[1:])]
+            Tally(first.source, *map(sub, astuple(last)[1:], astuple(first)[1:]))
+            for first, last in zip(at_start, at_end, strict=True)
         ]
 
     def _move_to(self, position: int) -> None:
-        for edge in (self._start, self._end)[len(self._tallies_at) :]:
-            if edge < position:
-                self._tallies_at.append(list(self._ears.tallies()))
+        for edge in (self._start, self._end):
+            if self._position <= edge < position:
+                self._tallies_at[edge] = list(self._ears.tallies())
         self._position = position
 
     def _keep(self, sounds: Iterable[Sound]) -> Iterator[Sound]:

@@ -5,15 +5,13 @@ grid of frames as its neighbours. So both sides of a seam hear the calls near it
 """
 
 import math
-import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from functools import cache
 from itertools import accumulate
-from pathlib import PurePath
 from typing import NamedTuple
 
 import xxhash
@@ -23,6 +21,7 @@ from bittern.config import AudioAction, VideoAction
 from bittern.errors import AudioError
 from bittern.events import AudioFormat
 from bittern.setup import Setup
+from bittern.sources.folders import recorder_folder
 from bittern.sources.start_time import without_time
 from bittern_tools.replay.inventory import Entry
 
@@ -33,7 +32,6 @@ _LONGEST_AFTER_S = 120
 _COARSEST_GRID_S = 40
 # Most recorders give times in whole seconds, so only a whole second is surely a gap.
 _ROUNDING_S, _FINE_ROUNDING_S, _DRIFT = 0.999, 0.02, 1e-4
-_DAY = re.compile(r"(19|20)\d\d[-_]?\d\d[-_]?\d\d")
 
 
 class Piece(NamedTuple):
@@ -46,6 +44,7 @@ class Piece(NamedTuple):
 class Stretch(Struct):
     pieces: list[Piece]
     own: slice  # of the pieces. The others are its lead-in and its run-out.
+    is_logged: bool = False  # perhaps as part of a longer chain
     run_out: int = 0  # how far any stretch of its chain is heard past its own files
 
     @property
@@ -77,32 +76,27 @@ class Stretch(Struct):
         return xxhash.xxh3_128_hexdigest(" ".join(heard).encode())
 
 
-def on_one_line(time: datetime) -> datetime:
+def comparable(time: datetime) -> datetime:
     """Local times in an unknown zone can still be compared with each other."""
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def recorder_folder(path: str) -> PurePath:
-    """Each folder is taken for one recorder's, apart from the folders by day within it."""
-    return _without_days(path.rpartition("/")[0])
-
-
-@cache
-def _without_days(folder: str) -> PurePath:
-    return PurePath(*(part for part in PurePath(folder).parts if not _DAY.fullmatch(part)))
-
-
-def plan_stretches(entries: Iterable[Entry], setup: Setup) -> list[Stretch]:
+def plan_stretches(
+    entries: Iterable[Entry], setup: Setup, is_logged: Callable[[list[Entry]], bool]
+) -> list[Stretch]:
     """Those that say when they began, in that order, and then the others."""
     series: defaultdict[object, list[tuple[datetime, Entry]]] = defaultdict(list)
     undated = []
     for entry in entries:
         if not entry.start:
-            undated.append(Stretch([Piece(entry, 0)], slice(0, 1)))
+            undated.append(Stretch([Piece(entry, 0)], slice(0, 1), is_logged([entry])))
             continue
-        recorder = recorder_folder(entry.path), without_time(entry.path.rpartition("/")[2])
+        recorder = (
+            recorder_folder(entry.path),
+            without_time(entry.path.rpartition("/")[2]).casefold(),
+        )
         kind = entry.audio, entry.time_expansion, bool(entry.start.tzinfo)
-        series[recorder, kind].append((on_one_line(entry.start), entry))
+        series[recorder, kind].append((comparable(entry.start), entry))
 
     margins = cache(lambda audio: _margins(setup, audio))
     dated = []
@@ -110,14 +104,14 @@ def plan_stretches(entries: Iterable[Entry], setup: Setup) -> list[Stretch]:
         files.sort(key=lambda each: (each[0], each[1].path))
         for chain in _chains(files):
             if len(chain) == 1:
-                dated.append(Stretch([Piece(chain[0], 0)], slice(0, 1)))
+                dated.append(Stretch([Piece(chain[0], 0)], slice(0, 1), is_logged(chain)))
             else:
-                dated += _cut(chain, margins(chain[0].audio))
+                dated += _cut(chain, margins(chain[0].audio), is_logged(chain))
 
     def order(stretch: Stretch) -> tuple[datetime, str]:
         first = stretch.files[0]
         assert first.start
-        return on_one_line(first.start), first.path
+        return comparable(first.start), first.path
 
     return sorted(dated, key=order) + undated
 
@@ -168,7 +162,7 @@ def _margins(setup: Setup, audio: AudioFormat) -> _Margins:
     )
 
 
-def _cut(chain: list[Entry], margins: _Margins) -> Iterator[Stretch]:
+def _cut(chain: list[Entry], margins: _Margins, is_logged: bool) -> Iterator[Stretch]:
     starts = [0, *accumulate(entry.frames or 0 for entry in chain)]
     length, first = max(chain[0].audio.samples(STRETCH_S), 2 * margins.run_out), 0
     while first < len(chain):
@@ -179,5 +173,7 @@ def _cut(chain: list[Entry], margins: _Margins) -> Iterator[Stretch]:
             min(len(chain), bisect_left(starts, starts[end] + margins.run_out)),
         )
         pieces = [Piece(chain[place], starts[place] - origin) for place in heard]
-        yield Stretch(pieces, slice(first - heard.start, end - heard.start), margins.run_out)
+        yield Stretch(
+            pieces, slice(first - heard.start, end - heard.start), is_logged, margins.run_out
+        )
         first = end

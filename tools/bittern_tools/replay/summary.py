@@ -8,10 +8,18 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from bittern.core.station import OUT_OF_BAND
-from bittern.events import ClipSaved, Detection, Effort, Grouped, Tally, Voice
+from bittern.events import (
+    NOT_TRIGGERED,
+    NOT_TRIGGERED_IDLE,
+    ClipSaved,
+    Detection,
+    Effort,
+    Grouped,
+    Tally,
+    Voice,
+)
 from bittern.layout import CLIPS_FOLDER
 from bittern.outputs.rows import Logged
-from bittern.sources.triggered import NOT_TRIGGERED
 from bittern_tools.console import count, duration, say, write_table
 
 _LABELS_SHOWN = 10
@@ -70,6 +78,7 @@ class Summary(Struct):
             ("schedule", "outside the schedule"),
             (OUT_OF_BAND, "whose rate is too low for every detector"),
             (NOT_TRIGGERED, "that a triggered recorder left out"),
+            (NOT_TRIGGERED_IDLE, "that it left out while there was no listening"),
             ("invalid_samples", "that are not numbers"),
         ]:
             if self.effort_s[gap]:

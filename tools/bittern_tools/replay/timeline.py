@@ -12,9 +12,10 @@ from bittern.core.almanac import Almanac
 from bittern.core.rulebook import Rulebook
 from bittern.core.rules import RuleClock
 from bittern.events import ClockAnchor, Effort, Sound
+from bittern.sources.folders import recorder_folder
 from bittern_tools.replay.inventory import Job
 from bittern_tools.replay.spool import read_spool
-from bittern_tools.replay.stretches import on_one_line, recorder_folder
+from bittern_tools.replay.stretches import comparable
 from bittern_tools.replay.worker import Outcome, Unit
 
 # Start times are often rounded to the second, so files that follow each other may seem to overlap.
@@ -33,7 +34,7 @@ class Timeline:
         first, (last, last_start) = stretch.files[0], stretch.pieces[stretch.own.stop - 1]
         assert first.start
         assert last.start
-        rate_hz, start = first.audio.rate_hz, on_one_line(first.start)
+        rate_hz, start = first.audio.rate_hz, comparable(first.start)
         recorder = recorder_folder(self._job.place(first.path))
         last_end, before = self._latest.get(recorder, (start, RuleClock()))
         # A file that overlaps the last is another recorder's, and must not inherit its cooldowns.
@@ -42,7 +43,7 @@ class Timeline:
         origin = ClockAnchor(stretch.start, start).time_at(0, rate_hz)
         clock = RuleClock((origin - _EPOCH) // timedelta(microseconds=1) * 1000, before.memories)
         end = int(min(stretch.end, scouted.length))
-        ends_at = ClockAnchor(last_start, on_one_line(last.start)).time_at(end, rate_hz)
+        ends_at = ClockAnchor(last_start, comparable(last.start)).time_at(end, rate_hz)
         self._latest[recorder] = ends_at, clock
         at_start = copy.deepcopy(clock)
 

@@ -78,7 +78,7 @@ class Choice(Struct, frozen=True, kw_only=True):
         labels: list[tuple[str, str]] = []  # each name, and the label that it stands for
         sources: list[tuple[str, str]] = []
         for folder in folders:
-            labels += [(each.true_label,) * 2 for each in read_verdicts(folder).values()]
+            labels += [(each.true_label,) * 2 for each in read_verdicts(folder)]
             with read_log(folder) as log:
                 for (fingerprint,) in log.execute("SELECT fingerprint FROM setups"):
                     setup = logged_setup(log, fingerprint)

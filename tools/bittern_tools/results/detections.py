@@ -1,9 +1,11 @@
 """The detections that a user has chosen, and their table."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from bittern.events import event_id
 from bittern.outputs.log import read_log
@@ -17,7 +19,7 @@ from bittern_tools.results.logged import (
     in_order,
 )
 from bittern_tools.results.times import Moment
-from bittern_tools.results.verdicts import Verdict, read_verdicts
+from bittern_tools.results.verdicts import Subject, Verdicts, read_verdicts
 
 _DETECTIONS = f"""
     SELECT start_sample, source, label, channel, end_sample, score, low_hz, high_hz,
@@ -53,8 +55,18 @@ class Found(NamedTuple):
         return self.true_label or self.label or self.source
 
     @property
+    def subject(self) -> Subject:
+        return _subject(self.part, self.source, self.label, self.channel, self.start, self.end)
+
+    @property
     def score_text(self) -> str:
         return f"{self.score:.4f}" if self.label else f"{self.score:.2f}"
+
+
+def _subject(
+    part: LoggedPart, source: str, label: str, channel: int, start: int, end: int
+) -> Subject:
+    return Subject(part.audio, source, label, channel, start - part.start, end - part.start)
 
 
 class Row(NamedTuple):
@@ -90,22 +102,31 @@ class Row(NamedTuple):
 
 
 def chosen_in(
-    log: sqlite3.Connection, part: LoggedPart, choice: Choice, verdicts: Mapping[str, Verdict]
+    log: sqlite3.Connection,
+    part: LoggedPart,
+    choice: Choice,
+    verdicts: Verdicts,
+    span: tuple[int, int] | None = None,
 ) -> Iterator[Found]:
-    membership, least = Membership(log, part), choice.min_score
-    for row in log.execute(_DETECTIONS, part.where):
-        start, source, label, channel, _, score = row[:6]
+    """With a span, only those of the part that start within it."""
+    within = (
+        replace(part, start=max(part.start, span[0]), end=min(part.end, span[1])) if span else part
+    )
+    membership, least, is_reviewed = Membership(log, within), choice.min_score, bool(verdicts)
+    for row in log.execute(_DETECTIONS, within.where):
+        start, source, label, channel, end, score = row[:6]
         group = membership(source, channel, start)
         if choice.sources and source not in choice.sources:
             continue
         # As it is shown, so that a row that says 0.7000 passes 0.7.
         if least is not None and round(score, 4 if label else 2) < least:
             continue
-        event = event_id(part.key, (source, channel, label), start)
-        verdict, true_label = judged[-2:] if (judged := verdicts.get(event)) else ("", "")
+        judged = is_reviewed and verdicts.on(_subject(part, source, label, channel, start, end))
+        verdict, true_label = judged[1:] if judged else ("", "")
         if choice.accepts(label, verdict, true_label):
             moment = part.clock(start)
             if choice.covers(moment.time):
+                event = event_id(part.key, (source, channel, label), start)
                 yield Found(part, moment, event, verdict, true_label, *group, *row)
 
 
@@ -125,7 +146,7 @@ def detection_rows(folders: Iterable[Path], choice: Choice) -> Iterator[Row]:
         folder_name = printable(str(folder))
         for found in chosen(folder, choice):
             part, moment = found.part, found.moment
-            about = part.setup.labels.get((found.source, found.label))
+            about = part.setup.labels.get((found.source, found.true_label or found.label))
             yield Row(
                 moment.utc,
                 part.file,

@@ -7,20 +7,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
 from pathlib import Path
-from typing import TypeAlias
 
 from msgspec.structs import replace
 
 from bittern.errors import BitternError
+from bittern.events import NOT_TRIGGERED
 from bittern.outputs.log import read_log
-from bittern.sources.folders import printable
-from bittern.sources.triggered import NOT_TRIGGERED
 from bittern_tools.console import duration, warn
-from bittern_tools.replay.stretches import recorder_folder
 from bittern_tools.results.choice import UNREVIEWED, Choice
-from bittern_tools.results.deployments import short_names
 from bittern_tools.results.detections import chosen_in
 from bittern_tools.results.logged import LoggedPart, LoggedSetup, logged_parts
+from bittern_tools.results.sites import Place, Sites
 from bittern_tools.results.times import UNTRUSTED, Moment
 from bittern_tools.results.verdicts import read_verdicts
 from bittern_tools.results.writing import write_table
@@ -28,7 +25,6 @@ from bittern_tools.results.writing import write_table
 MOST_OCCASIONS = 100_000
 _NA = "NA"
 _LONG = "site label occasion start effort_s detections detected"
-_Place: TypeAlias = tuple[Path, str, Path]  # the deployment, its station's name, the audio's folder
 
 
 class Occasions:
@@ -82,16 +78,16 @@ def _names_heard(setup: LoggedSetup, choice: Choice) -> set[str]:
 class _Tally:
     def __init__(self, occasions: Occasions, choice: Choice) -> None:
         self._occasions, self._choice = occasions, choice
-        self.effort_s: defaultdict[_Place, defaultdict[LoggedSetup, Counter[int]]]
+        self.effort_s: defaultdict[Place, defaultdict[LoggedSetup, Counter[int]]]
         self.effort_s = defaultdict(lambda: defaultdict(Counter))
-        self.detections: defaultdict[tuple[_Place, str], Counter[int]] = defaultdict(Counter)
-        self.undated_s = 0.0
+        self.detections: defaultdict[tuple[Place, str], Counter[int]] = defaultdict(Counter)
+        self.sites, self.undated_s = Sites(), 0.0
 
     def add(self, folder: Path) -> None:
         verdicts = read_verdicts(folder)
         with read_log(folder) as log:
             for part in logged_parts(log):
-                place = folder, part.setup.station, Path(recorder_folder(part.file))
+                place = Place.of(folder, part)
                 # A triggered recorder was listening all the while, and found nothing loud.
                 for span in part.effort(log):
                     if span.gap in (None, NOT_TRIGGERED):
@@ -102,10 +98,11 @@ class _Tally:
                     if time and (takes_detectors or found.label or found.true_label):
                         self.detections[place, found.name][self._occasions.number(time)] += 1
 
-    def _add_effort(self, place: _Place, part: LoggedPart, start: int, end: int) -> None:
+    def _add_effort(self, place: Place, part: LoggedPart, start: int, end: int) -> None:
         for first, last in part.clock.steady_spans(start, end):
             length_s = (last - first) / part.rate_hz
             if time := self._time(part.clock(first)):
+                self.sites.listened(place, _instant_s(time, None), length_s)
                 self.effort_s[place][part.setup].update(dict(self._occasions.split(time, length_s)))
             else:
                 self.undated_s += length_s
@@ -115,42 +112,32 @@ class _Tally:
         return moment.time if is_sure else None
 
 
-def _first_midnight(folders: list[Path]) -> datetime:
+def _first_midnight(folders: list[Path], zone: tzinfo | None) -> datetime:
+    """In this zone, or else by the local clock."""
     days = set()
     for folder in folders:
         with read_log(folder) as log:
             for part in logged_parts(log):
                 for start, _ in part.clock.steady_spans(part.start, part.end):
                     time, clock = part.clock(start)
+                    time = time.astimezone(zone) if zone and time and time.tzinfo else time
                     days |= {time.date()} if time and clock != UNTRUSTED else set()
     if not days:
         raise BitternError(
             "Nothing was recorded at a known time; for live runs, see `bittern clock correct`."
         )
-    return datetime.combine(min(days), datetime.min.time())
-
-
-def _site_names(places: list[_Place], folders: list[Path]) -> dict[_Place, str]:
-    """The station's name, or else the deployment's, with the audio's folder if it has several."""
-    names, deployments = {}, short_names(folders)
-    for folder in folders:
-        unnamed = [audio for each, station, audio in places if each == folder and not station]
-        recorders = short_names(unnamed) if len(unnamed) > 1 else {}
-        for place in (place for place in places if place[0] == folder):
-            parts = [deployments[folder] * (len(folders) > 1 or not recorders)]
-            parts += [recorders.get(place[2], "")]
-            names[place] = place[1] or printable("/".join(filter(None, parts)))
-    return names
+    return datetime.combine(min(days), datetime.min.time(), zone)
 
 
 def _histories(
     tally: _Tally, folders: list[Path], choice: Choice
 ) -> Iterator[tuple[str, str, Counter[int], Counter[int]]]:
     """Each site and label, with its effort and its detections."""
-    sites = _site_names(list(tally.effort_s), folders)
+    sites = tally.sites.names(folders)
     setups = {setup for by_setup in tally.effort_s.values() for setup in by_setup}
     heard = {setup: _names_heard(setup, choice) for setup in setups}
-    names = sorted(choice.labels or {name for _, name in tally.detections})
+    detectors = {name for setup in setups for name in setup.detectors if name in choice.sources}
+    names = sorted(choice.labels or {name for _, name in tally.detections} | detectors)
     for site in sorted(set(sites.values())):
         places = [place for place in sites if sites[place] == site]
         for name in names:
@@ -159,7 +146,7 @@ def _histories(
             effort_s, detections = Counter[int](), Counter[int]()
             for place in places:
                 detections.update(tally.detections.get((place, name), ()))
-                for setup in able.intersection(tally.effort_s[place]):
+                for setup in able.intersection(tally.effort_s.get(place, ())):
                     effort_s.update(tally.effort_s[place][setup])
             yield site, name, effort_s, detections
 
@@ -168,7 +155,7 @@ def write_histories(folders: list[Path], choice: Choice, occasion_s: float, form
     choice = replace(
         choice, verdicts=choice.verdicts or frozenset({UNREVIEWED, "right", "relabelled"})
     )
-    origin = choice.start or _first_midnight(folders)
+    origin = choice.start or _first_midnight(folders, choice.end.tzinfo if choice.end else None)
     occasions = Occasions(origin, timedelta(seconds=occasion_s), choice.end)
     occasions.count(0)
     tally = _Tally(occasions, choice)
@@ -178,6 +165,9 @@ def write_histories(folders: list[Path], choice: Choice, occasion_s: float, form
         warn(f"Left out {duration(tally.undated_s)} whose time is not known, or not trusted.")
     spans = (each for by_setup in tally.effort_s.values() for each in by_setup.values())
     numbers = range(occasions.count(max((max(each, default=-1) for each in spans), default=-1)))
+
+    if not (numbers and (choice.labels or tally.detections)):
+        warn("Nothing was found in that time; name a --label to have its history all the same.")
 
     def rows() -> Iterator[list[object]]:
         for site, name, effort_s, detections in _histories(tally, folders, choice):

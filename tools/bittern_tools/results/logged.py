@@ -19,10 +19,11 @@ from bittern_tools.results.times import StreamClock
 _Row = TypeVar("_Row")
 
 _PARTS = """
-    SELECT stream, setup, streams.key, file, sample_rate_hz, time_expansion, borrowed,
+    SELECT stream, setup, streams.key, file, likeness, coalesce(folder, ''),
+        sample_rate_hz, time_expansion, borrowed,
         start_sample, end_sample
     FROM parts JOIN streams ON stream = streams.id JOIN runs ON run = runs.id
-    WHERE ? OR NOT superseded ORDER BY file, stream
+    WHERE ? OR NOT superseded ORDER BY file, likeness, stream
 """
 #: For a row `d`: whether it is in the part.
 IN_PART = "d.stream = :stream AND d.start_sample >= :start AND d.start_sample < :end"
@@ -69,6 +70,8 @@ class LoggedPart(msgspec.Struct, frozen=True):
     setup: LoggedSetup
     key: str  # its stream's
     file: str
+    likeness: str  # tells apart files that had the same path
+    folder: str
     rate_hz: int
     time_expansion: int
     is_borrowed: bool
@@ -76,6 +79,11 @@ class LoggedPart(msgspec.Struct, frozen=True):
     end: int
     clock: StreamClock
     longest_clip: int
+
+    @property
+    def audio(self) -> str:
+        """Names what was heard, whichever stream heard it."""
+        return self.likeness or self.key
 
     @property
     def where(self) -> dict[str, int]:
@@ -132,7 +140,7 @@ def in_order(
     key: Callable[[_Row], Any],
 ) -> Iterator[_Row]:
     """Part by part, but for the calls that ran on into a file, which go among its own."""
-    for _, of_one_name in groupby(parts, attrgetter("file")):
+    for _, of_one_name in groupby(parts, attrgetter("file", "likeness")):
         alike = list(of_one_name)
         if any(part.is_borrowed for part in alike):
             yield from heapq.merge(*map(rows_of, alike), key=key)

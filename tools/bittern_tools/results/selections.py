@@ -11,9 +11,10 @@ from operator import attrgetter
 from pathlib import Path, PurePath
 
 from bittern.errors import BitternError
+from bittern.events import NOT_TRIGGERED, NOT_TRIGGERED_IDLE
 from bittern.outputs.log import read_log
 from bittern.sources.folders import printable
-from bittern.sources.triggered import NOT_TRIGGERED, Silence, Silences
+from bittern.sources.triggered import Silence, Silences
 from bittern_tools import raven
 from bittern_tools.console import count, note, warn
 from bittern_tools.raven import Selection
@@ -41,7 +42,8 @@ class _Sequence:
     def selections(self, folder: Path) -> Iterator[Selection]:
         verdicts = read_verdicts(folder)
         with read_log(folder) as log:
-            for file, parts in groupby(chosen_parts(log, self._choice), attrgetter("file")):
+            parts_in_order = chosen_parts(log, self._choice)
+            for (file, _), parts in groupby(parts_in_order, attrgetter("file", "likeness")):
                 length_s = 0.0
                 for part in parts:
                     found = chosen_in(log, part, self._choice, verdicts)
@@ -79,8 +81,11 @@ class _Sequence:
 
 
 def _silences(log: sqlite3.Connection, part: LoggedPart) -> Silences:
-    gaps = (span for span in part.effort(log) if span.gap == NOT_TRIGGERED)
-    return Silences(Silence(gap.start - part.start, gap.end - gap.start) for gap in gaps)
+    ends: dict[int, int] = {}  # The edge of a window may have split a silence in two.
+    for span in reversed(part.effort(log)):
+        if span.gap in (NOT_TRIGGERED, NOT_TRIGGERED_IDLE):
+            ends[span.start] = ends.pop(span.end, span.end)
+    return Silences(Silence(start - part.start, ends[start] - start) for start in sorted(ends))
 
 
 def _audacity_lines(selections: Iterable[Selection]) -> Iterator[str]:
@@ -94,7 +99,7 @@ def _of_one_file(selections: Iterable[Selection]) -> Iterator[Selection]:
     """Nothing is printed until it is sure."""
     files = set()
     for each in selections:
-        files.add(each.file)
+        files.add((each.file, each.origin_s))
         if len(files) > 1:
             raise BitternError("Audacity needs a table for each file; name a folder with -o.")
         yield each
@@ -123,7 +128,7 @@ def _write_by_file(form: str, selections: Iterable[Selection], output: Path) -> 
         (raven.lines, ".selections.txt") if form == "raven" else (_audacity_lines, ".txt")
     )
     written = 0
-    for file, of_file in groupby(selections, attrgetter("file")):
+    for (file, _), of_file in groupby(selections, attrgetter("file", "origin_s")):
         folders = (part for part in PurePath(file).parent.parts if part not in ("/", ".."))
         folder, name = Path(output, *folders), PurePath(file)
         folder.mkdir(parents=True, exist_ok=True)

@@ -16,6 +16,8 @@ from bittern.outputs.health import read_health
 from bittern.outputs.log import read_log
 from bittern.system.clock import SystemClock
 from bittern_tools.field.status import add_the_present
+from bittern_tools.labels.recording import BACKGROUND
+from bittern_tools.results.detections import Found
 from bittern_tools.results.verdicts import Verdict
 from bittern_tools.review import sifting
 from bittern_tools.review.catalogue import Catalogue
@@ -84,11 +86,7 @@ class _Pages:
         about = {kind: label for each in catalogues for kind, label in each.labels.items()}
         names = {label.label: label.common_name for label in about.values()}
         for site in self._survey.sites:
-            names |= {
-                each.true_label: ""
-                for each in site.verdicts.values()
-                if each.true_label not in names
-            }
+            names |= {each.true_label: "" for each in site.verdicts if each.true_label not in names}
         found = [
             {
                 "source": source,
@@ -153,24 +151,26 @@ class _Pages:
         said = msgspec.json.decode(request.get_data(), type=_Judgement)
         with self._item(**address) as item:
             found = item.found
-        verdict, true_label = said.verdict, found.label * (said.verdict == "right")
-        if verdict == "relabelled":
-            true_label = self._as_spelt(said.label.strip()) or abort(400, "Give the right label.")
-            verdict = "right" if true_label == found.label else verdict
-        voice = found.part.key, found.start, found.source, found.label, found.channel
-        stored = Verdict(
-            found.event, *voice, "wrong" if verdict == "unreviewed" else verdict, true_label
-        )
-        self._site(address["site"]).judge(stored, is_taken_back=verdict == "unreviewed")
-        return _json(
-            {"verdict": "" if verdict == "unreviewed" else verdict, "true_label": true_label}
-        )
+        verdict = self._verdict(found, said)
+        self._site(address["site"]).judge(found.subject, verdict)
+        said_back = verdict[1:] if verdict else ("", "")
+        return _json(dict(zip(("verdict", "true_label"), said_back, strict=True)))
+
+    def _verdict(self, found: Found, said: _Judgement) -> Verdict | None:
+        if said.verdict == "unreviewed":
+            return None
+        if said.verdict == "wrong" or said.label.strip().casefold() in BACKGROUND:
+            return Verdict(found.subject, "wrong", "")
+        label = found.label
+        if said.verdict == "relabelled":
+            label = self._as_spelt(said.label.strip()) or abort(400, "Give the right label.")
+        return Verdict(found.subject, "right" if label == found.label else "relabelled", label)
 
     def _as_spelt(self, typed: str) -> str:
         """A known label, if that or the name of only one was typed in any case."""
         meant: set[str] = set()
         for site in self._survey.sites:
-            names = [(each.true_label, each.true_label) for each in site.verdicts.values()]
+            names = [(each.true_label, each.true_label) for each in site.verdicts]
             for each in site.catalogue.labels.values():
                 names += [
                     (name, each.label)

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from bittern.outputs.log import read_log
 from bittern_tools.field.status import Status, read_totals, times_off
 from bittern_tools.results.logged import LoggedPart, logged_parts
-from bittern_tools.results.verdicts import Verdict
+from bittern_tools.results.verdicts import Subject, Verdict, Verdicts
 from bittern_tools.review.hours import HOUR_S, Hours, Outage
 
 Kind: TypeAlias = tuple[str, str]  # a source and a label
@@ -88,6 +88,8 @@ class Catalogue:
         self.has_clip = self._has_clip(np.r_[[[0, 0, 0]], clips], places)
         self.score_bin = self._score_bins()
         self.verdict = np.zeros(len(self.rows), np.int8)
+        self.named = self.kind.copy()  # after any relabelling
+        self.has_labels = bool((self.score_bin < len(SCORE_EDGES)).any())
 
     def _read_rows(self, log: sqlite3.Connection, before: "Catalogue | None") -> NDArray[Any]:
         settled, since = np.empty(0, _ROW), (0, 0)
@@ -142,18 +144,35 @@ class Catalogue:
         stream, start, _, channel, _, kind = self.rows[index].tolist()
         return stream, start, channel, kind
 
-    def mark(self, verdicts: Iterable[Verdict], is_taken_back: bool = False) -> None:
-        for each in verdicts:
-            for stream in self._streams_by_key.get(each.stream_key, ()):
-                place = stream + 1j * each.start
-                voice = stream, each.start, each.channel, self._kinds.get((each.source, each.label))
-                for index in range(*self._places.searchsorted([place, place + 1j])):
-                    if self.voice_of(index) == voice:
-                        self.verdict[index] = 0 if is_taken_back else VERDICTS.index(each.verdict)
+    def mark(self, verdicts: Verdicts, near: Iterable[Subject]) -> None:
+        """Brings up to date the detections that any of these could be."""
+        kinds = list(self._kinds)
+        for subject in near:
+            for part in self._parts_by_audio.get(subject.audio, ()):
+                reach, start = max(1, subject.end - subject.start), part.start + subject.start
+                span = max(part.start, start - reach), min(part.end, start + reach)
+                first, end = self._places.searchsorted(_places(part.stream, span))
+                for index, row in enumerate(self.rows[first:end].tolist(), start=first):
+                    _, at, until, channel, _, kind = row
+                    if (
+                        kinds[kind] == (subject.source, subject.label)
+                        and channel == subject.channel
+                    ):
+                        moved = subject._replace(start=at - part.start, end=until - part.start)
+                        self._mark(index, kind, verdicts.on(moved))
+
+    def _mark(self, index: int, kind: int, verdict: Verdict | None) -> None:
+        self.verdict[index], self.named[index] = (
+            VERDICTS.index(verdict.verdict) if verdict else 0,
+            kind,
+        )
+        if verdict and verdict.verdict == "relabelled":
+            named = verdict.subject.source, verdict.true_label
+            self.named[index] = self._kinds.setdefault(named, len(self._kinds))
 
     @cached_property
-    def _streams_by_key(self) -> dict[str, list[int]]:
-        streams: dict[str, list[int]] = {}
-        for stream, key in self._streams.items():
-            streams.setdefault(key, []).append(stream)
-        return streams
+    def _parts_by_audio(self) -> dict[str, list[LoggedPart]]:
+        parts: dict[str, list[LoggedPart]] = {}
+        for part in self._parts:
+            parts.setdefault(part.audio, []).append(part)
+        return parts

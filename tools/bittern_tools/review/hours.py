@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from bittern.config import SCHEDULE
-from bittern.sources.triggered import NOT_TRIGGERED
+from bittern.events import NOT_TRIGGERED, NOT_TRIGGERED_IDLE
 from bittern_tools.results.logged import LoggedPart
 
 HOUR_S = 3600
@@ -43,10 +43,11 @@ class Hours:
         for part in parts:
             self._add_knot(part, part.start)
             for span in part.effort(log):
-                is_lost = span.gap not in (None, NOT_TRIGGERED, SCHEDULE)
-                if span.gap != SCHEDULE:
-                    tally = self.lost_s if is_lost else self.listened_s
-                    tally.update(dict(self._by_hour(part, span.start, span.end)))
+                if span.gap in (SCHEDULE, NOT_TRIGGERED_IDLE):
+                    continue
+                is_lost = span.gap not in (None, NOT_TRIGGERED)
+                tally = self.lost_s if is_lost else self.listened_s
+                tally.update(dict(self._by_hour(part, span.start, span.end)))
                 if is_lost and span.gap and (time := part.clock(span.start).time):
                     length_s = (span.end - span.start) / part.rate_hz
                     self.outages.append(Outage(time, length_s, span.gap))

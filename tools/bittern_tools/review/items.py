@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from bittern_tools import previews
 from bittern_tools.results.choice import Choice
@@ -30,8 +29,7 @@ _LONGEST_VIDEO_S = 600
 def detections_at(site: Site, log: sqlite3.Connection, stream: int, start: int) -> list[Found]:
     if not (part := site.catalogue.part_at(stream, start)):
         return []
-    instant = replace(part, start=start, end=start + 1)
-    return [each._replace(part=part) for each in chosen_in(log, instant, Choice(), site.verdicts)]
+    return list(chosen_in(log, part, Choice(), site.verdicts, (start, start + 1)))
 
 
 class Item:

@@ -53,21 +53,25 @@ class PrecisionBin(NamedTuple):
     from_here_up: float | None  # each bin weighted by its detections
 
 
-def _matching(catalogue: Catalogue, kinds: list[Kind], query: Query) -> NDArray[np.bool_]:
+def _matching(
+    catalogue: Catalogue, of_rows: NDArray[np.int32], kinds: list[Kind], query: Query
+) -> NDArray[np.bool_]:
+    """`of_rows` has each row's kind, as it was found or as it has been named."""
     wanted = [kind == (query.source, query.label) for kind in kinds]
     if query.source is None:
-        has_labels = any(label for _, label in kinds)
-        wanted = [bool(label) == has_labels for _, label in kinds]
-    matches: NDArray[np.bool_] = np.array(wanted, bool).take(catalogue.kind)
+        wanted = [bool(label) or not catalogue.has_labels for _, label in kinds]
+    # A label may have been coined since the kinds were listed.
+    matches: NDArray[np.bool_] = np.array([*wanted, False]).take(of_rows, mode="clip")
     matches &= catalogue.score >= np.float32(min(max(query.min_score, -1e6), 1e6))
     return matches if query.hour is None else matches & (catalogue.hour == query.hour)
 
 
 def activity(catalogues: Sequence[Catalogue], kinds: list[Kind], query: Query) -> dict[str, Any]:
-    """By day and hour, leaving out the detections that are known to be wrong."""
+    """By day and hour, as corrected by the verdicts."""
     heard, listened_s, lost_s = Counter[int](), Counter[int](), Counter[int]()
     for catalogue in catalogues:
-        hours = catalogue.hour[_matching(catalogue, kinds, query) & (catalogue.verdict != _WRONG)]
+        matches = _matching(catalogue, catalogue.named, kinds, query)
+        hours = catalogue.hour[matches & (catalogue.verdict != _WRONG)]
         firsts = np.flatnonzero(np.diff(hours, prepend=UNDATED + 1))  # Rows come in runs.
         for hour, count in zip(
             hours[firsts].tolist(), np.diff(firsts, append=len(hours)).tolist(), strict=True
@@ -111,7 +115,7 @@ def queue(
 ) -> tuple[list[tuple[int, int]], int, int]:
     """The next few, each as its catalogue's place and its own; how many there are in all; and how
     many more would be, had they clips."""
-    matches = [_matching(catalogue, kinds, query) for catalogue in catalogues]
+    matches = [_matching(each, each.kind, kinds, query) for each in catalogues]
     bins = sum(
         (
             np.bincount(c.score_bin[m & c.has_clip], minlength=SCORE_BINS)

@@ -9,7 +9,7 @@ from bittern.errors import BitternError
 from bittern.layout import LOG_NAME
 from bittern.sources.folders import printable
 from bittern_tools.results.deployments import short_names
-from bittern_tools.results.verdicts import Verdict, read_verdicts, store_verdict
+from bittern_tools.results.verdicts import Subject, Verdict, Verdicts, read_verdicts, store_verdict
 from bittern_tools.review.catalogue import Catalogue, Kind
 
 _MOST_SHARE_OF_TIME = 0.1
@@ -22,7 +22,7 @@ class Site:
         self._lock = threading.Lock()
         self._stamp = self._log_stamp()
         self.problem: str | None = None
-        self.verdicts: dict[str, Verdict] = {}  # replaced and never changed, as pages read it
+        self.verdicts = Verdicts()
         self._adopt(Catalogue(folder, kinds, None))
 
     @property
@@ -42,20 +42,17 @@ class Site:
         except (BitternError, OSError) as error:
             self.problem = f"This page is out of date. {error}"
 
-    def judge(self, verdict: Verdict, is_taken_back: bool) -> None:
+    def judge(self, subject: Subject, verdict: Verdict | None) -> None:
+        """None takes a verdict back."""
         with self._lock:
-            store_verdict(self.folder, verdict.event, None if is_taken_back else verdict)
-            self.catalogue.mark([verdict], is_taken_back)
-            self.verdicts = {
-                event: each for event, each in self.verdicts.items() if event != verdict.event
-            }
-            if not is_taken_back:
-                self.verdicts[verdict.event] = verdict
+            store_verdict(self.folder, subject, verdict)
+            self.verdicts.record(subject, verdict)
+            self.catalogue.mark(self.verdicts, [subject])
 
     def _adopt(self, catalogue: Catalogue) -> None:
         with self._lock:
             verdicts = read_verdicts(self.folder)
-            catalogue.mark(verdicts.values())
+            catalogue.mark(verdicts, (each.subject for each in verdicts))
             self.catalogue, self.verdicts = catalogue, verdicts
 
     def _log_stamp(self) -> list[tuple[int, int]]:

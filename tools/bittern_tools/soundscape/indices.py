@@ -87,6 +87,10 @@ class IndexMeter:
         self._peak_power += float(power.sum())
         self._peak_x_log_x += _x_log_x(power)
 
+    @property
+    def has_sound(self) -> bool:
+        return bool(self._peak_power or self._unframed.any())
+
     def take(self) -> tuple[Indices, Floats | None]:
         """Of what was fed since last time, with its mean power per hertz in each bin."""
         indices, density = Indices(), None
@@ -98,7 +102,7 @@ class IndexMeter:
             indices = Indices(aci, self._ndsi(), *entropies, self._bioacoustic_index())
             density = (self._power / self._frames / self._bin_hz).astype(np.float32)
         self._clear()
-        self._last_amplitude = None
+        self.restart()
         return indices, density
 
     def _band_power(self, band_hz: Band) -> float:

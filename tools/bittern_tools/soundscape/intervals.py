@@ -14,12 +14,12 @@ from bittern.events import Audio
 from bittern.native import Floats, one_channel
 from bittern.outputs.log import read_log
 from bittern.sources.file import AudioFile
-from bittern.sources.folders import printable, size_bytes
+from bittern.sources.folders import printable, recorder_folder, size_bytes
 from bittern_tools.pool import advance
-from bittern_tools.replay.stretches import recorder_folder
 from bittern_tools.results.logged import IN_PART, logged_parts
 from bittern_tools.soundscape.indices import Bands, IndexMeter, Indices
 
+_LEAST_FOR_AN_OFFSET = 1024
 _LOGGED = f"""
     SELECT start_sample, end_sample, channel, levels_db FROM levels AS d WHERE {IN_PART}
     ORDER BY start_sample, channel
@@ -58,15 +58,13 @@ class _Channel:
     def __init__(self, rate_hz: int, bands: Bands) -> None:
         self._octaves, self._indices = third_octave_spectra(rate_hz), IndexMeter(rate_hz, bands)
         self._power: list[Floats] = []
-        self._offset: float | None = None
+        self._offset = 0.0
 
     def feed(self, samples: Floats) -> None:
-        """It changes the samples: a recorder's offset is not sound."""
-        if self._offset is None:
-            self._offset = float(samples.mean())
-        samples -= self._offset
         self._power.append(self._octaves.feed(samples))
-        self._indices.feed(samples)
+        if len(samples) >= _LEAST_FOR_AN_OFFSET:
+            self._offset = float(samples.mean())
+        self._indices.feed(samples - self._offset)  # A recorder's offset is not sound.
 
     def interrupt(self) -> None:
         self._power.append(self._octaves.flush())
@@ -75,7 +73,8 @@ class _Channel:
 
     def take(self) -> tuple[Floats, Indices, Floats | None]:
         power, self._power = np.vstack([*self._power, self._octaves.flush()]), []
-        return power, *self._indices.take()
+        # A frame may reach back into the interval before, which would give silence a level.
+        return power if self._indices.has_sound else 0 * power, *self._indices.take()
 
 
 def _spans(
@@ -125,7 +124,8 @@ def measure_file(request: Request, path: str) -> Measured:
                 for number, each in channels.items()
             ]
             advance(heard * frame_bytes)
-    return Measured(intervals, file.damage, file.oddity)
+    biased = "is triggered, so its figures are of its loud parts alone"
+    return Measured(intervals, file.damage, biased if file.silences.each else file.oddity)
 
 
 def logged_intervals(folder: Path, channel: int | None) -> Iterator[Interval]:

@@ -4,10 +4,11 @@ import csv
 import math
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
+from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -15,9 +16,15 @@ import numpy as np
 
 from bittern.core.levels import nominal_hz, third_octaves
 from bittern.errors import AudioError, BitternError
-from bittern.layout import LOG_NAME
 from bittern.native import decibels
-from bittern.sources.folders import find_audio, size_bytes
+from bittern.sources.folders import (
+    find_audio,
+    is_deployment,
+    printable,
+    recorder_folder,
+    size_bytes,
+)
+from bittern.sources.start_time import name_prefix, start_time
 from bittern_tools import console
 from bittern_tools.pool import local_pool, usual_jobs
 from bittern_tools.results.times import Moment
@@ -56,7 +63,7 @@ class Report:
         earlier = [path for path in folder.glob("*") if _OWN_FILE.fullmatch(path.name)]
         if earlier and not (folder / _MARK).exists():
             raise BitternError(f"{earlier[0]} is not of an earlier report; name another folder.")
-        logs = [Path(source) for source in sources if Path(source, LOG_NAME).is_file()]
+        logs = [Path(source) for source in sources if is_deployment(Path(source))]
         audio = [source for source in sources if Path(source) not in logs]
         paths = find_audio(audio, console.warn) if audio else []
         folder.mkdir(parents=True, exist_ok=True)
@@ -66,6 +73,8 @@ class Report:
             if not self._series:
                 raise BitternError("There is no audio that can be measured.")
             self._write_summaries(scratch)
+            if not paths:
+                (scratch / "indices.csv").unlink()
             (folder / _MARK).touch()
             for path in earlier:
                 path.unlink()
@@ -79,12 +88,13 @@ class Report:
             logged = logged_intervals(folder, self._request.channel)
             if not (first := next(logged, None)):
                 raise BitternError(
-                    f"No levels were logged in '{folder}'; that needs 'levels' in the settings. "
-                    "To measure its clips, name their folder."
+                    f"'{folder}' has no levels, or none of that channel; see 'levels' in the "
+                    "settings. To measure its clips, name their folder."
                 )
             yield first
             yield from logged
         total_bytes = max(1, sum(map(size_bytes, paths)))
+        shared = _shared_folders(paths)
         jobs = max(1, min(self._jobs or usual_jobs(total_bytes), len(paths)))
         with (
             console.progress("Measuring") as show_share,
@@ -97,7 +107,9 @@ class Report:
                 if not isinstance(measured, AudioError):
                     if measured.oddity:
                         console.warn(f"{path} {measured.oddity}.")
-                    yield from measured.intervals
+                    prefix = name_prefix(path) if recorder_folder(path) in shared else ""
+                    for each in measured.intervals:
+                        yield each._replace(recorder=printable(str(Path(each.recorder, prefix))))
 
     def _levels_db(self, power: Any) -> Any:
         """Digital silence has no level."""
@@ -179,6 +191,16 @@ class Report:
                     f"{datetime.fromtimestamp(start_s, UTC):%FT%T}" if series.is_dated else start_s
                 )
                 table.writerow([*_named(series), start, columns.width_s, *_cells(row, 1)])
+
+
+def _shared_folders(paths: list[str]) -> set[PurePath]:
+    """Those in which two recorders began a file at the same time."""
+    prefixes = defaultdict[tuple[PurePath, datetime | None], set[str]](set)
+    for path in paths:
+        prefixes[recorder_folder(path), start_time(Path(path).name, {}, "", None)].add(
+            name_prefix(path)
+        )
+    return {folder for (folder, time), names in prefixes.items() if time and len(names) > 1}
 
 
 def _named(series: Series) -> tuple[object, ...]:

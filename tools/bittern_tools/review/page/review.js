@@ -10,6 +10,7 @@ const cursor = element("div", { className: "cursor" });
 let queue = { items: [], at: 0 };
 let isBusy = false, zoom = 0;
 const current = () => queue.items[queue.at];
+const lastJudged = () => queue.items.slice(0, queue.at + 1).map((item) => !!item.verdict).lastIndexOf(true);
 
 async function fetchMore(into) {
   const wanted = query("site", "kind", "min_score", "verdict", "order", "hour");
@@ -90,7 +91,7 @@ function display(plays) {
     (queue.without_clips ? ` No clip was kept of ${count(queue.without_clips, "detection")}.` : "");
   byId("previous").disabled = !queue.at;
   byId("next").disabled = byId("play").disabled = byId("zoom").disabled = !item;
-  byId("clear").disabled = !item?.verdict && !queue.items[queue.at - 1]?.verdict;
+  byId("clear").disabled = lastJudged() < 0;
   showMedium(byId("video"), item?.video_s != null && `${item.url}/video#t=${Math.max(0, item.video_s - 1)}`);
   showMedium(byId("photo"), item?.has_photo && `${item.url}/photo`);
   if (item) {
@@ -152,7 +153,7 @@ byId("wrong").onclick = oneAtATime(() => judge("wrong"));
 byId("previous").onclick = oneAtATime(() => step(-1));
 byId("next").onclick = oneAtATime(() => step(1));
 byId("clear").onclick = oneAtATime(() => {
-  if (!current()?.verdict) queue.at--;
+  queue.at = lastJudged();
   return judge("unreviewed");
 });
 byId("play").onclick = play;
