@@ -51,23 +51,25 @@ class Spectra:
         self._bank, self._hop = bank, bank.config.hop
         self._least = bank.config.frame_size + (frames_at_once - 1) * self._hop
         self._nothing = np.empty((0, bank.config.bands), np.float32)
-        self.restart()
+        # It is used again, since fresh pages from the system cost as much as the FFT.
+        self._audio, self._length = np.empty(0, np.float32), 0
 
     def restart(self) -> None:
-        self._blocks, self._length = [np.empty(0, np.float32)], 0
+        self._length = 0
 
     def feed(self, samples: Floats) -> Floats:
-        """The frames that are ready. It keeps the array, so do not write to it again."""
-        self._blocks.append(samples)
-        self._length += len(samples)
+        """The frames that are ready."""
+        start, self._length = self._length, self._length + len(samples)
+        if self._length > len(self._audio):
+            self._audio = np.pad(self._audio[:start], (0, self._least + len(samples) - start))
+        self._audio[start : self._length] = samples
         return self.flush() if self._length >= self._least else self._nothing
 
     def flush(self) -> Floats:
         """Every whole frame that is left."""
-        audio = np.concatenate(self._blocks)
-        power = self._bank(audio)
-        self._blocks = [audio[len(power) * self._hop :]]
-        self._length = len(self._blocks[0])
+        power = self._bank(self._audio[: self._length])
+        rest = self._audio[len(power) * self._hop : self._length]
+        self._audio[: len(rest)], self._length = rest, len(rest)
         return power
 
 

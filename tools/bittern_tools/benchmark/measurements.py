@@ -1,6 +1,7 @@
 """`bittern measure` beside librosa, on the same calls."""
 
 import time
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -43,6 +44,7 @@ def _librosa_ms(folder: Path) -> tuple[float, int]:
     """For each call, with their number."""
     recordings = [each for each in Reader().labelled([folder]) if each.calls]
     librosa_descriptors(np.ones(4096, np.float32), 44_100)  # It compiles at its first call.
+    warnings.filterwarnings("ignore", "Empty filters")
     began_s = time.process_time()
     for recording in recordings:
         samples, rate_hz = soundfile.read(recording.path, dtype="float32")

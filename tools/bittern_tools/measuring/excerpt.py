@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import scipy.fft
 import scipy.ndimage
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from bittern.native import Filterbank, Floats
@@ -17,7 +18,7 @@ Values: TypeAlias = dict[str, float]  # by column; what cannot be told is left o
 EDGE = 0.01  # A call lasts while it is within 20 dB of its peak.
 CONTEXT_FRAMES = 8
 _HOPS_IN_A_FRAME = 4
-_NOISE_FRAMES, _NOISE_QUANTILE, _NOISE_BINS = 64, 0.25, 15
+_NOISE_FRAMES, _NOISE_QUANTILE, _NOISE_BINS = 32, 0.25, 15
 _LEAST_NOISE_FRAMES = 8
 _BEYOND_CHANCE = 2.7
 _ABOVE_NOISE = 4
@@ -48,10 +49,21 @@ def vertex(values: NDArray[np.floating]) -> tuple[NDArray[np.floating], NDArray[
 
 
 def _quantile(power: Floats) -> Floats:
-    some = power[:: 1 + len(power) // _NOISE_FRAMES]
-    rank = int(_NOISE_QUANTILE * len(some))
-    low: Floats = np.partition(some, rank, axis=0)[rank]
-    return low
+    some = power[:: 1 + len(power) // _NOISE_FRAMES].T.copy()
+    some.sort()
+    return some[:, int(_NOISE_QUANTILE * some.shape[1])]
+
+
+@cache
+def _neighbours(bins: int) -> NDArray[np.intp]:
+    mirrored = np.pad(np.arange(bins), _NOISE_BINS // 2, "reflect")
+    return sliding_window_view(mirrored, _NOISE_BINS).copy()
+
+
+def _transform_size(least: int) -> int:
+    """One of only a few, since planning a transform costs more than doing it."""
+    step = 1 << (least.bit_length() - 2)
+    return -(-least // step) * step
 
 
 class Excerpt:
@@ -106,15 +118,10 @@ class Excerpt:
         whole = self.power[edge:-edge] if len(self.power) > _LEAST_NOISE_FRAMES else self.power
         around = np.vstack([whole[: max(0, marked.start - 2 * edge)], whole[marked.stop :]])
         # A long call fills most of its excerpt, and other calls may fill what is around it.
-        low = np.min(
-            [
-                _quantile(each)
-                for each in (whole, around)
-                if each is whole or len(each) >= _LEAST_NOISE_FRAMES
-            ],
-            axis=0,
-        )
-        smooth = scipy.ndimage.median_filter(low, _NOISE_BINS, mode="mirror")
+        low = _quantile(whole)
+        if len(around) >= _LEAST_NOISE_FRAMES:
+            low = np.minimum(low, _quantile(around))
+        smooth = np.sort(low[_neighbours(len(low))])[:, _NOISE_BINS // 2]
         noise: Floats = smooth / np.float32(-math.log(1 - _NOISE_QUANTILE))
         return noise.clip(np.float32(1e-9) * self.power.max() + np.float32(1e-30))
 
@@ -146,23 +153,24 @@ class Excerpt:
     def extent(self) -> Extent | None:
         """Where the call really is, by its envelope. None if it is too faint to be measured."""
         strongest = self.above_noise[self.frames(self.start, self.end)].max(axis=0)
-        if self.snr_db < 10 * math.log10(self._least_snr) or not strongest.any():
+        if self.snr_db < 10 * math.log10(self._least_snr) or not (edge := EDGE * strongest.max()):
             return None
-        is_heard = scipy.ndimage.maximum_filter1d(strongest > EDGE * strongest.max(), 5)
+        is_heard = np.convolve(strongest > edge, np.ones(5, bool), "same")
         first = max(0, self.start - self.frame_size)
         piece = self.samples[first : self.end + self.frame_size]
-        size = scipy.fft.next_fast_len(len(piece) + self.frame_size)
+        size = _transform_size(len(piece) + self.hop)
         spectrum = scipy.fft.rfft(piece, size)
         spectrum *= is_heard.take(np.arange(len(spectrum)) * self.frame_size // size, mode="clip")
         analytic = scipy.fft.ifft(spectrum, size)[self.start - first : self.end - first]
         envelope = scipy.ndimage.uniform_filter1d(
             np.abs(analytic) ** 2, self.hop // 4, mode="nearest"
         )
+        peak = float(envelope.max())
         # Half of the analytic signal's power is in each of its parts, and only half was kept.
         noise = float(self.noise[is_heard].sum()) / 2
-        least = max(EDGE * envelope.max(), min(_ABOVE_NOISE * noise, envelope.max() / 4))
+        least = max(EDGE * peak, min(_ABOVE_NOISE * noise, peak / 4))
         loud = self.start + np.flatnonzero(envelope >= least)
         # A blip of noise is in no frame that stands clear.
-        heard = self.above_noise.max(axis=1) > EDGE * strongest.max()
+        heard = self.above_noise.max(axis=1) > edge
         loud = loud[heard.take((loud + self.hop // 2) // self.hop, mode="clip")]
         return Extent(int(loud[0]), int(loud[-1]) + 1) if len(loud) else None

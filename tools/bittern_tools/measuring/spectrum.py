@@ -1,6 +1,9 @@
 """Descriptors of the call's spectrum, frame by frame and then averaged."""
 
-from functools import cache
+import math
+from functools import lru_cache
+from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +14,7 @@ _MELS, _ENTROPY_BANDS = 12, 8
 _MEL_COLUMNS = [f"mel_{number}_db" for number in range(1, _MELS + 1)]
 _DELTA_COLUMNS = [f"delta_{number}_db_per_s" for number in range(1, _MELS + 1)]
 _ENTROPY_COLUMNS = [f"entropy_{number}" for number in range(1, _ENTROPY_BANDS + 1)]
-COLUMNS = (
+_MEAN_COLUMNS = (
     "centroid_hz",
     "bandwidth_hz",
     "rolloff_hz",
@@ -19,88 +22,92 @@ COLUMNS = (
     "wiener_entropy",
     "crest",
     "tilt_db_per_khz",
-    "flux_skewness",
-    "fm_hz_per_s",
     *_ENTROPY_COLUMNS,
     *_MEL_COLUMNS,
-    *_DELTA_COLUMNS,
 )
+COLUMNS = (*_MEAN_COLUMNS, *_DELTA_COLUMNS, "flux_skewness", "fm_hz_per_s")
 _ROLLOFF_SHARE = 0.85
 _LEAST_BINS, _LEAST_FRAMES_FOR_CHANGE = 3 * _ENTROPY_BANDS, 5
-_NEPERS_PER_DB = np.log(10) / 10
+_NEPERS_PER_DB = math.log(10) / 10
 
 
-@cache
-def _mel_weights(bins: int, bin_hz: float, first: int) -> Floats:
-    mels = np.log1p((first + np.arange(bins)) * bin_hz / 700)
+class _Axis(NamedTuple):
+    """What depends only on the band."""
+
+    middle_hz: float
+    moments: Floats  # (bins, 2): each bin's hertz from the middle, and their square
+    mel_weights: Floats
+    entropy_weights: Floats  # 1 for the band that each bin is in
+    most_entropy: Floats
+
+
+@lru_cache(64)
+def _axis(first: int, end: int, bin_hz: float) -> _Axis:
+    hertz, bins = np.arange(first, end) * bin_hz, end - first
+    mels, centred_hz = np.log1p(hertz / 700), hertz - hertz.mean()
     centres, step = np.linspace(mels[0], mels[-1], _MELS + 2, retstep=True)
-    weights: Floats = np.maximum(0, 1 - np.abs(mels[:, None] - centres[1:-1]) / step).astype(
-        np.float32
+    widths = np.diff(np.arange(_ENTROPY_BANDS + 1) * bins // _ENTROPY_BANDS)
+    tables = (
+        np.c_[centred_hz, centred_hz**2],
+        np.maximum(0, 1 - np.abs(mels[:, None] - centres[1:-1]) / step),
+        np.eye(_ENTROPY_BANDS).repeat(widths, axis=0),
+        np.log(widths),
     )
-    return weights
+    return _Axis(float(hertz.mean()), *(table.astype(np.float32) for table in tables))
 
 
 def _skewness(values: Floats) -> float:
-    centred = values.astype(float) - values.mean()
+    centred = values.astype(float) - values.sum() / len(values)
     variance = centred @ centred / len(values)
-    return float((centred**3).mean() / variance**1.5) if variance > 1e-20 else np.nan
+    return centred**2 @ centred / len(values) / variance**1.5 if variance > 1e-20 else math.nan
 
 
-def _modulation_bins(shares: Floats) -> float:
+def _row_products(ones: Floats, others: Floats) -> Floats:
+    products: Floats = np.einsum("ij,ij->i", ones, others)
+    return products
+
+
+def _modulation_bins(amplitude: Floats, change: Floats) -> float:
     """The shift along frequency that best explains each frame's change, in bins a hop."""
-    amplitude = np.sqrt(shares)
-    in_time = amplitude[1:, 1:-1] - amplitude[:-1, 1:-1]
-    middle = amplitude[1:] + amplitude[:-1]
+    middle = (amplitude[1:] + amplitude[:-1]).ravel()
     # A spectral peak is only a few bins wide, so a plain difference would understate its sides.
-    across = np.zeros_like(in_time)
-    across[:, 1:-1] = (
-        8 * (middle[:, 3:-1] - middle[:, 1:-3]) - middle[:, 4:] + middle[:, :-4]
-    ) / 24
-    shifts = np.einsum("ij,ij->i", in_time, across) / (
-        np.einsum("ij,ij->i", across, across) + 1e-20
-    )
-    return float(np.median(np.abs(shifts)))
+    across = np.empty_like(change)
+    across.ravel()[2:-2] = 8 * (middle[3:-1] - middle[1:-3]) - middle[4:] + middle[:-4]
+    across[:, :2] = across[:, -2:] = 0
+    shifts = 24 * _row_products(change, across) / (_row_products(across, across) + 1e-20)
+    return float(median(np.abs(shifts).tolist()))
 
 
 def measure(call: Excerpt) -> Values:
-    if not call.extent or call.bins.stop - call.bins.start < _LEAST_BINS:
+    if not call.extent or (bins := call.bins.stop - call.bins.start) < _LEAST_BINS:
         return {}
+    axis = _axis(call.bins.start, call.bins.stop, call.bin_hz)
     power = call.power[call.frames(*call.extent), call.bins] + np.float32(1e-6) * call.noise.min()
-    hertz = np.arange(call.bins.start, call.bins.stop, dtype=np.float32) * np.float32(call.bin_hz)
-    totals, level_db = power.sum(axis=1, keepdims=True), decibels(power / power.max())
-    shares, centred_hz = power / totals, hertz - hertz.mean()
-    centroids_hz = shares @ centred_hz
-    wiener = _NEPERS_PER_DB * level_db.mean(axis=1) - np.log(
-        totals[:, 0] / len(hertz) / power.max()
-    )
-    values = {
-        "centroid_hz": centroids_hz.mean() + hertz.mean(),
-        "bandwidth_hz": np.sqrt(np.maximum(0, shares @ centred_hz**2 - centroids_hz**2)).mean(),
-        "rolloff_hz": hertz[(shares.cumsum(axis=1) >= _ROLLOFF_SHARE).argmax(axis=1)].mean(),
-        "flatness": np.exp(wiener).mean(),
-        "wiener_entropy": wiener.mean(),
-        "crest": shares.max(axis=1).mean() * len(hertz),
-        "tilt_db_per_khz": 1000 * level_db.mean(axis=0) @ centred_hz / (centred_hz @ centred_hz),
-    }
-
-    amplitude = np.sqrt(power / power.max())
-    edges = np.arange(_ENTROPY_BANDS + 1) * len(hertz) // _ENTROPY_BANDS
-    sums = np.add.reduceat(amplitude, edges[:-1], axis=1)
-    weighted = np.add.reduceat(amplitude * level_db, edges[:-1], axis=1) * (_NEPERS_PER_DB / 2)
-    entropies = (np.log(sums) - weighted / sums).mean(axis=0) / np.log(np.diff(edges))
-    mel_db = decibels(power @ _mel_weights(len(hertz), call.bin_hz, call.bins.start))
-    values |= zip(
-        _ENTROPY_COLUMNS + _MEL_COLUMNS,
-        [*entropies.tolist(), *mel_db.mean(axis=0).tolist()],
-        strict=True,
-    )
+    shares = power / power.sum(axis=1, keepdims=True)
+    amplitude, log_shares = np.sqrt(shares), np.log(shares)
+    centroids_hz, squares_hz = (shares @ axis.moments).T
+    wiener = log_shares.sum(axis=1) / bins + math.log(bins)
+    sums, weighted = (each @ axis.entropy_weights for each in (amplitude, amplitude * log_shares))
+    mel_db, centred_hz = decibels(power @ axis.mel_weights), axis.moments[:, 0]
+    by_frame = [
+        centroids_hz + axis.middle_hz,
+        np.sqrt(np.maximum(0, squares_hz - centroids_hz**2)),
+        ((shares.cumsum(axis=1) >= _ROLLOFF_SHARE).argmax(axis=1) + call.bins.start) * call.bin_hz,
+        np.exp(wiener),
+        wiener,
+        shares.max(axis=1) * bins,
+        log_shares @ centred_hz * (1000 / _NEPERS_PER_DB / (centred_hz @ centred_hz)),
+        (np.log(sums) - weighted / sums / 2) / axis.most_entropy,
+        mel_db,
+    ]
+    values = dict(zip(_MEAN_COLUMNS, np.column_stack(by_frame).mean(axis=0).tolist(), strict=True))
     if len(power) < _LEAST_FRAMES_FOR_CHANGE:
         return values
 
-    hops_per_s = call.rate_hz / call.hop
+    hops_per_s, change = call.rate_hz / call.hop, amplitude[1:] - amplitude[:-1]
     deltas_db = (2 * (mel_db[4:] - mel_db[:-4]) + mel_db[3:-1] - mel_db[1:-3]).mean(axis=0) / 10
     values |= zip(_DELTA_COLUMNS, (deltas_db * hops_per_s).tolist(), strict=True)
     return values | {
-        "flux_skewness": _skewness(np.square(np.diff(np.sqrt(shares), axis=0)).sum(axis=1)),
-        "fm_hz_per_s": _modulation_bins(shares) * call.bin_hz * hops_per_s,
+        "flux_skewness": _skewness(_row_products(change, change)),
+        "fm_hz_per_s": _modulation_bins(amplitude, change) * call.bin_hz * hops_per_s,
     }

@@ -10,6 +10,7 @@ import numpy as np
 
 from bittern.config import load_settings
 from bittern.errors import AudioError
+from bittern.native import Floats
 from bittern.setup import Setup
 from bittern.sources.file import AudioFile
 from bittern.sources.folders import printable
@@ -28,6 +29,7 @@ _COLUMNS = {
     "voice": voice.COLUMNS,
     "clicks": clicks.COLUMNS,
 }
+_READ_AHEAD_SAMPLES = 2**17
 _USUAL_CALLS_IN_A_FILE = 100
 _BYTES_A_CALL_IS_WORTH = 20_000  # of replay, which pools go by
 
@@ -53,8 +55,27 @@ class Measured(NamedTuple):
     past_the_end: int
 
 
-def _excerpt(request: Request, file: AudioFile, call: Marked) -> tuple[Excerpt, int]:
+class _ReadAhead:
+    """Calls come in order and often close together, and seeking in compressed audio is slow."""
+
+    def __init__(self, file: AudioFile) -> None:
+        self.file, self._first, self._end = file, 0, 0
+        self._block: Floats = np.empty((0, file.format.channels), np.float32)
+
+    def __call__(self, first: int, end: int) -> Floats:
+        if first < self._first or end > self._end:
+            is_close = first <= self._end
+            self._first, self._end = (
+                first,
+                min(self.file.frames, end + is_close * _READ_AHEAD_SAMPLES),
+            )
+            self._block = self.file.read(first, self._end - first)
+        return self._block[first - self._first : end - self._first]
+
+
+def _excerpt(request: Request, read: _ReadAhead, call: Marked) -> tuple[Excerpt, int]:
     """With its channel."""
+    file = read.file
     audio, size = file.format, request.frame_size or usual_frame_size(file.format.rate_hz)
     start = audio.samples(call.start_s)
     end = min(file.frames, max(start + 1, audio.samples(call.end_s)))
@@ -62,7 +83,7 @@ def _excerpt(request: Request, file: AudioFile, call: Marked) -> tuple[Excerpt, 
         CONTEXT_FRAMES * size, audio.samples(clicks.CONTEXT_S) * ("clicks" in request.sets)
     )
     first, last = max(0, start - context), min(file.frames, end + context)
-    block, channel = file.read(first, last - first), call.channel or 1
+    block, channel = read(first, last), call.channel or 1
     if not 1 <= channel <= audio.channels:
         raise AudioError(f"a call is on channel {channel}, which it lacks")
     if not call.channel and audio.channels > 1:
@@ -137,7 +158,7 @@ def measure_sheet(request: Request, sheet: Sheet) -> Measured:
     calls = sorted(_calls_of(request, sheet, expansion), key=lambda call: call[:3])
     found, too_long, past_the_end = list[tuple[Marked, Values]](), 0, 0
     with AudioFile(sheet.path, time_expansion=expansion) as file:
-        length_s = file.frames / file.format.rate_hz
+        length_s, read = file.frames / file.format.rate_hz, _ReadAhead(file)
         for call in calls:
             call = call._replace(end_s=length_s) if call.end_s == WHOLE_S else call
             is_past = call.start_s >= length_s or file.format.samples(call.start_s) >= file.frames
@@ -149,7 +170,7 @@ def measure_sheet(request: Request, sheet: Sheet) -> Measured:
                 found.append((call, {}))
                 continue
             excerpt, channel = _excerpt(
-                request, file, call._replace(end_s=min(call.end_s, length_s))
+                request, read, call._replace(end_s=min(call.end_s, length_s))
             )
             with np.errstate(all="ignore"):  # What is not a number is an empty cell.
                 found.append((call._replace(channel=channel), measure_call(request, excerpt)))

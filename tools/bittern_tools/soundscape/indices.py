@@ -81,8 +81,8 @@ class IndexMeter:
     def _add_envelope(self, samples: Floats) -> None:
         joined = np.concatenate([self._unframed, samples]) if len(self._unframed) else samples
         whole = len(joined) - len(joined) % _ENVELOPE_SIZE
-        frames, self._unframed = joined[:whole].reshape(-1, _ENVELOPE_SIZE), joined[whole:]
-        power = np.abs(frames).max(axis=1).astype(float) ** 2
+        self._unframed, starts = joined[whole:], np.arange(0, whole, _ENVELOPE_SIZE)
+        power = np.maximum.reduceat(np.abs(joined[:whole]), starts).astype(float) ** 2
         self._peaks += len(power)
         self._peak_power += float(power.sum())
         self._peak_x_log_x += _x_log_x(power)

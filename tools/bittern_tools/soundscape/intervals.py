@@ -61,10 +61,12 @@ class _Channel:
         self._offset = 0.0
 
     def feed(self, samples: Floats) -> None:
+        """It writes over them."""
         self._power.append(self._octaves.feed(samples))
         if len(samples) >= _LEAST_FOR_AN_OFFSET:
-            self._offset = float(samples.mean())
-        self._indices.feed(samples - self._offset)  # A recorder's offset is not sound.
+            self._offset = float(np.einsum("i->", samples)) / len(samples)  # faster than mean
+        samples -= self._offset  # A recorder's offset is not sound.
+        self._indices.feed(samples)
 
     def interrupt(self) -> None:
         self._power.append(self._octaves.flush())
