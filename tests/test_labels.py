@@ -14,7 +14,7 @@ from scenes import LOW_HZ, scene
 LABELS = "file,label\na.wav,wren\na.wav,owl\nsub/b.wav,\n"
 EVENTS = "file,start_s,end_s,label\na.wav,0.5,1.25,Wren\na.wav,2,3,Unknown\n"
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)"
-WREN = Call(0.5, 1.25, "wren", (2000, 8000))
+WREN = Call(0.5, 1.25, "wren", (2000, 8000), channel=1)
 SELECTION = "1\tSpectrogram 1\t1\t0.5\t1.25\t2000\t8000"
 
 AS_SAVED = [
@@ -67,7 +67,8 @@ def test_tables_as_people_save_them_mean_the_same(read, save):
 )
 def test_annotations_as_people_save_them_mean_the_same(read, save, name, text):
     files = {name: save(text), "sub/b.txt": "", "README.txt": "Recorded:\n2024, Provence"}
-    assert read(files) == [Recording("set/a.wav", ("wren",), (WREN,)), Recording("set/sub/b.wav")]
+    wren = WREN if "Table" in name else WREN._replace(channel=None)
+    assert read(files) == [Recording("set/a.wav", ("wren",), (wren,)), Recording("set/sub/b.wav")]
 
 
 def test_events_alone_give_the_classes(read, capsys):
@@ -128,7 +129,7 @@ def test_a_table_of_several_files_goes_out_and_comes_back(bittern, write_audio):
 
     Path("set/all.txt").write_text(table.replace("set/b.wav", "D:\\Survey\\B.WAV"))
     assert LabelReader().read(Path("set")) == [
-        Recording("set/b.wav", ("low",), (Call(2, 2.5, "low", (100, 7000)),))
+        Recording("set/b.wav", ("low",), (Call(2, 2.5, "low", (100, 7000), 1),))
     ]
 
 

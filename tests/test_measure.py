@@ -1,6 +1,7 @@
 """Each measurement against a signal whose value is known. The tolerances are those in the docs."""
 
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from bittern_tools.measuring import gabor, pitch
 from bittern_tools.measuring.chaos import lyapunov_per_sample
 from bittern_tools.measuring.excerpt import Excerpt, usual_frame_size
 from bittern_tools.measuring.ranging import absorption_db_per_m
-from bittern_tools.measuring.table import Request, measure_call
+from bittern_tools.measuring.rows import Request, measure_call
 from bittern_tools.measuring.trains import separate
 from scenes import BAT_RATE_HZ, HIGH_HZ, LOW_HZ, RATE_HZ, scene, sweeps
 from tiers import peer
@@ -162,7 +163,7 @@ def test_noise_and_silence_get_no_number(sets):
 def test_a_call_too_short_for_a_contour_keeps_what_can_be_told():
     found = measured(voiced(np.full(200, 5000), 44_100), 44_100, ["shape", "voice"])
     assert found["peak_hz"] == approx(5000, rel=0.01)
-    assert not {"slope_hz_per_s", "start_hz", "f1_hz", "lyapunov_per_s"} & set(found)
+    assert not {"slope_hz_per_s", "start_hz", "f1_hz", "lyapunov_per_cycle"} & set(found)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -223,6 +224,12 @@ def test_clicks_have_their_intervals_peaks_and_range(bittern, write_audio, range
         assert {row["peak_3_hz"] for row in rows} == {""}
 
 
+def test_a_real_sperm_whales_pulses_are_as_far_apart_as_its_waveform_shows(bittern, data):
+    found_s = column(bittern.table("measure", data / "clicks", "--set", "clicks"), "ipi_s")
+    assert np.isfinite(found_s).sum() >= 6
+    assert found_s[np.isfinite(found_s)] == approx(0.0035, abs=0.0006)
+
+
 def test_absorption_is_near_thorps():
     khz = np.array([5, 10, 20.0])
     thorp_db_per_km = (
@@ -236,6 +243,61 @@ def test_the_scalogram_puts_a_tone_at_its_time_frequency_and_power():
     power = np.array(list(gabor.scalogram(scene(2, (1, 1.5, 1000, 0.2)), RATE_HZ, hertz, 20)))
     assert hertz[power.sum(axis=1).argmax()] == approx(1000)
     assert power.max(axis=0)[[8, 11, 13, 16]] == approx([0, 0.02, 0.02, 0], abs=4e-4)
+
+
+def test_hum_and_rumble_are_not_the_call():
+    random, call = np.random.default_rng(0), voiced(np.full(4000, 3000), RATE_HZ)
+    rumble = scipy.signal.lfilter([1], [1, -0.99], random.normal(0, 0.01, 12_000))
+    background = rumble + 0.3 * voiced(np.full(12_000, 400), RATE_HZ)
+    found = [
+        measure_call(
+            Request(("shape", "spectrum")), Excerpt(np.float32(x), RATE_HZ, 3800, 8200, None, 512)
+        )
+        for x in (background + np.pad(0.1 * call, 4000), background)
+    ]
+    assert [found[0][f"{x}_hz"] for x in ("peak", "start", "centroid")] == approx(
+        [3000] * 3, rel=0.05
+    )
+    assert set(found[1]) == {"snr_db"}
+
+
+def test_a_faint_ultrasonic_tone_keeps_its_octave_and_does_not_jump():
+    found = measured(voiced(np.full(12_500, 70_000), 250_000), 250_000, ["voice"], noise=0.05)
+    assert (found["f0_hz"], found["jumps"]) == (approx(70_000, rel=0.01), 0)
+
+
+@pytest.mark.parametrize("margin", [0, 48_000], ids=["cut tight", "in noise"])
+def test_a_low_call_gets_longer_frames(bittern, write_audio, margin):
+    call = np.pad(0.1 * voiced(np.full(96_000, 60), 48_000, (1, 0.5)), margin)
+    write_audio("a.wav", call + scene(len(call) / 48_000, rate_hz=48_000), 48_000)
+    Path("a.txt").write_text(f"{margin / 48_000}\t{2 + margin / 48_000}\trumble\n")
+    (row,) = bittern.table("measure", "a.wav", "--set", "shape,voice")
+    assert [float(row["peak_hz"]), float(row["f0_hz"])] == approx([60, 60], rel=0.01)
+    assert int(row["frame_samples"]) > 512
+
+
+def test_ravens_marks_keep_their_channel_and_follow_time_expansion(bittern, write_audio):
+    channels = scene(3, (1, 2, LOW_HZ, 0.05)), scene(3, (1, 2, HIGH_HZ, 0.5))
+    write_audio("a.wav", np.column_stack(channels))
+    rows = "".join(f"{channel}\t{channel}\t0.9\t2.1\n" for channel in (1, 3))
+    Path("a.txt").write_text(f"Selection\tChannel\tBegin Time (s)\tEnd Time (s)\n{rows}")
+    first, lacking = sorted(
+        bittern.table("measure", "a.wav", "--time-expansion", 10), key=itemgetter("channel")
+    )
+    assert [float(first[name]) for name in ("start_s", "peak_hz")] == approx(
+        [0.09, 10 * LOW_HZ], rel=0.01
+    )
+    assert (lacking["channel"], lacking["peak_hz"]) == ("3", "")
+
+
+@pytest.mark.parametrize(
+    ("name", "lowest_hz"), [("bats", 15_000), ("mice", 25_000), ("finch", 300)]
+)
+def test_real_calls_are_measured_and_not_their_background(bittern, data, name, lowest_hz):
+    rows = bittern.table("measure", data / name)
+    for measurement in ("peak_hz", "centroid_hz"):
+        assert (column(rows, measurement) > lowest_hz).mean() > 0.95
+    assert (column(rows, "min_hz") < lowest_hz).mean() < 0.03
 
 
 def test_pictures_and_the_duty_cycle(bittern, write_audio):

@@ -24,7 +24,7 @@ def _cut_calls(data: Path, folder: Path) -> Path:
     folder.mkdir()
     rows = ["file,label"]
     for recording in Reader().labelled([data]):
-        for start_s, end_s, label, _ in recording.calls:
+        for start_s, end_s, label, *_ in recording.calls:
             if label in recording.labels and end_s > start_s:
                 rows.append(f"{len(rows):04}.wav,{label}")
                 soundfile.write(

@@ -78,6 +78,9 @@ class Comparison:
         if unknown := sorted({label for clip in self._test for label in clip.labels} - set(known)):
             some = f"{console.count(len(unknown), 'label')}, such as '{unknown[0]}'"
             console.warn(f"Only '{test}' has {some}; they count as background.")
+        if unscored := sorted(set(known) - set(self._labels)):
+            some = f"{console.count(len(unscored), 'label')}, such as '{unscored[0]}'"
+            console.note(f"Leaving out {some}, that all or none of one folder's clips have.")
         self._truth = truth_of(self._test, self._labels)
         console.note(
             f"Training on {console.count(len(self._train), 'clip')}, and scoring "
@@ -115,7 +118,11 @@ class Comparison:
                 scores[place, :-1] = windows.scores[away_s == away_s.min()].max(axis=0)
         cpu_s, columns = time.process_time() - began_s, {x: n for n, x in enumerate(scorer.labels)}
         chosen = scores[:, [columns.get(word, -1) for word in words]]
-        return self._result(model.card.name, chosen, len(model.flatbuffer) / 1000, cpu_s, math.nan)
+        result = self._result(
+            model.card.name, chosen, len(model.flatbuffer) / 1000, cpu_s, math.nan
+        )
+        lacking = sum(word not in columns for word in words)
+        return result._replace(note=f"lacks {lacking} of the labels" if lacking else "")
 
     def of_references(self, names: Sequence[str], whatever_the_cost: bool) -> Iterator[Result]:
         frames = sum(len(clip.mel_power) for clip in self._train + self._test)

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.ndimage
 from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.linear_model import Ridge
+from sklearn.preprocessing import StandardScaler
 
 from bittern.card import Features
 from bittern.native import Filterbank, Floats
@@ -22,7 +24,7 @@ _BANDS, _BLUR, _MARGIN = 256, 1.5, 5
 _LEAST_PIXELS = 60
 _STATISTIC_BANDS = 16
 _CLIPS_AT_ONCE = 64
-_TREES = 500
+_TREES, _PENALTY_OF_A_COLUMN = 500, 2
 
 
 class _Seen(NamedTuple):
@@ -66,7 +68,11 @@ def _halved(span: slice) -> slice:
 
 
 class Templates:
-    """Each label's trees see the statistics, and the matches of templates from its own clips."""
+    """Each label's trees see the statistics, and the matches of templates from its own clips.
+
+    A label with a few clips gives its trees little to split on, so a regression on every template
+    has an equal vote.
+    """
 
     def __init__(self, clips: Sequence[Clip], truth: Truth, features: Features) -> None:
         self._features, self._templates, owners = features, list[Template](), list[int]()
@@ -80,6 +86,8 @@ class Templates:
         at_home = owners, shared + np.arange(len(owners))
         rows[at_home] = -1
         rows[at_home] = rows[:, shared:].max(axis=0)
+        self._scaler = StandardScaler()
+        rows = self._scaler.fit_transform(rows)
         self._columns = [
             np.r_[:shared, shared + np.flatnonzero(column[owners])] for column in truth.T
         ]
@@ -89,11 +97,14 @@ class Templates:
             )
             for columns, column in zip(self._columns, truth.T, strict=True)
         ]
+        self._regression = Ridge(_PENALTY_OF_A_COLUMN * rows.shape[1]).fit(rows, 1.0 * truth)
 
     def scores(self, clips: Sequence[Clip]) -> Scores:
-        rows = self._describe(clips)
+        rows = self._scaler.transform(self._describe(clips))
         each = zip(self._forests, self._columns, strict=True)
-        return np.column_stack([forest.predict(rows[:, columns]) for forest, columns in each])
+        votes = np.column_stack([forest.predict(rows[:, columns]) for forest, columns in each])
+        scores: Scores = (votes + self._regression.predict(rows).reshape(votes.shape)) / 2
+        return scores
 
     def _look_at(self, clips: Sequence[Clip]) -> Iterator[_Seen]:
         rate_hz, size = self._features.sample_rate_hz, self._features.frame_size

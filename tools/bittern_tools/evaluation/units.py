@@ -33,7 +33,7 @@ def normalised_mutual_information(pairs: Counter[tuple[int, int]]) -> float:
 def _frames(calls: Iterable[Call], count: int, numbers: dict[str, int]) -> list[int]:
     """By their middles. Background is 0."""
     frames = np.zeros(count, int)
-    for start_s, end_s, label, _ in calls:
+    for start_s, end_s, label, *_ in calls:
         if label.casefold() not in BACKGROUND:
             first, end = (int(np.ceil(time_s / FRAME_S - 0.5)) for time_s in (start_s, end_s))
             frames[first:end] = numbers.setdefault(label, len(numbers) + 1)

@@ -78,7 +78,9 @@ def read_raven(path: Path, label_column: str | None = None) -> dict[str, list[Ca
             continue
         key = (row["selection"] or f"line {row.line}", row["begin_time_s"], row["begin_file"])
         earlier = selections.get(key, row)
-        selections[key] = TableRow(path, earlier.line, row.filled | earlier.filled)
+        is_in_one = earlier["channel"] == row["channel"]
+        cells = row.filled | earlier.filled | {"channel": row["channel"] * is_in_one}
+        selections[key] = TableRow(path, earlier.line, cells)
 
     by_file: dict[str, list[Call]] = {}
     for row in selections.values():
@@ -95,7 +97,8 @@ def read_raven(path: Path, label_column: str | None = None) -> dict[str, list[Ca
         if row[column] != _NOTHING_HEARD:
             is_waveform = row["view"].casefold().startswith("waveform")
             band_hz = None if is_waveform else _band_hz(row, "low_freq_hz", "high_freq_hz")
-            calls.append(Call(start_s, end_s, row[column] if column else "", band_hz))
+            channel = int(row["channel"]) if row["channel"].isdecimal() else None
+            calls.append(Call(start_s, end_s, row[column] if column else "", band_hz, channel))
     return by_file or {"": []}
 
 

@@ -40,8 +40,8 @@ def _classes(labels: Iterable[str]) -> list[str]:
 class LabelReader:
     """Names each label whose audio is missing, and leaves it out."""
 
-    def __init__(self, label_column: str | None = None) -> None:
-        self._label_column = label_column
+    def __init__(self, label_column: str | None = None, time_expansion: int = 1) -> None:
+        self._label_column, self._time_expansion = label_column, time_expansion
         self.missing: set[str] = set()
 
     def read(self, folder: Path) -> list[Recording]:
@@ -117,7 +117,9 @@ class LabelReader:
                 calls[path] += found
         if calls.pop("", None) and not calls:
             raise BitternError(f"No table in '{folder}' belongs to any of its audio files.")
-        in_life = {path: in_real_time(path, found) for path, found in calls.items()}
+        in_life = {
+            path: in_real_time(path, found, self._time_expansion) for path, found in calls.items()
+        }
         return _with_folders(in_life, audio) if calls else {}
 
     def _read_table(
@@ -142,10 +144,10 @@ class LabelReader:
                 yield "", calls
 
 
-def in_real_time(path: str, calls: list[Call]) -> list[Call]:
+def in_real_time(path: str, calls: list[Call], time_expansion: int) -> list[Call]:
     """Raven and Audacity show a file as it plays: perhaps slowed, or without its silences."""
     try:
-        with AudioFile(path) as file:
+        with AudioFile(path, time_expansion=time_expansion) as file:
             factor, silences, rate_hz = file.time_expansion, file.silences, file.format.rate_hz
     except AudioError:
         return calls  # It is reported when it is read.
@@ -155,8 +157,14 @@ def in_real_time(path: str, calls: list[Call]) -> list[Call]:
         return played_s / factor + (silences.real(stored) - stored) / rate_hz
 
     return [
-        Call(real_s(start_s), real_s(end_s), label, band and (band[0] * factor, band[1] * factor))
-        for start_s, end_s, label, band in calls
+        Call(
+            real_s(start_s),
+            real_s(end_s),
+            label,
+            band and (band[0] * factor, band[1] * factor),
+            channel,
+        )
+        for start_s, end_s, label, band, channel in calls
     ]
 
 

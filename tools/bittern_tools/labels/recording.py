@@ -16,6 +16,7 @@ class Call(NamedTuple):
     end_s: float
     label: str
     band_hz: tuple[float, float] | None = None
+    channel: int | None = None
 
 
 class Recording(Struct, frozen=True):

@@ -69,8 +69,9 @@ def _marked(calls: Sequence[Call]) -> list[Marked]:
 
 
 class Finder:
-    def __init__(self, label_column: str | None) -> None:
-        self._label_column, self._labels = label_column, LabelReader(label_column)
+    def __init__(self, label_column: str | None, time_expansion: int) -> None:
+        self._label_column, self._time_expansion = label_column, time_expansion
+        self._labels = LabelReader(label_column, time_expansion)
 
     @property
     def has_found_all(self) -> bool:
@@ -120,25 +121,20 @@ class Finder:
     def of_table(self, table: Path, paths: list[str], is_strict: bool = True) -> Iterator[Sheet]:
         """Unless `is_strict`, the table may speak of other files too."""
         audio, by_path = AudioIndex.of_files(paths), defaultdict[str, list[Marked]](list)
+        its_own = paths[0] if len(paths) == 1 else audio.named_like(table)
         for name, calls, is_as_played in self._read(table):
-            path = (
-                audio.find(name)
-                if name
-                else paths[0]
-                if len(paths) == 1
-                else audio.named_like(table)
-            )
-            if path:
-                real = (
-                    in_real_time(path, [Call(*each[:4]) for each in calls]) if is_as_played else ()
-                )
-                by_path[path] += _marked(real) if is_as_played else calls
+            if path := audio.find(name) if name else its_own:
+                by_path[path] += self._in_real_time(path, calls) if is_as_played else calls
             elif is_strict and not name:
                 raise BitternError(f"{table} does not say which file it is of; name only that one.")
             elif is_strict:
                 self._labels.missing.add(name)
                 console.note(f"{table}: there is no audio file '{name}', or there are several.")
         return (Sheet(path, by_path[path]) for path in paths if path in by_path)
+
+    def _in_real_time(self, path: str, calls: list[Marked]) -> list[Marked]:
+        as_played = [Call(*each[:5]) for each in calls]
+        return _marked(in_real_time(path, as_played, self._time_expansion))
 
     def _read(self, table: Path) -> Iterator[tuple[str, list[Marked], bool]]:
         """Each file's name and calls, and whether those are timed as the file plays."""
@@ -155,7 +151,9 @@ class Finder:
             sorted(rows, key=lambda row: row["file"]), lambda row: row["file"]
         ):
             calls = [
-                _of_row(row) for row in of_file if row["start_s"] and row["verdict"] != "wrong"
+                _of_row(row)
+                for row in of_file
+                if (row["start_s"] or row["end_s"]) and row["verdict"] != "wrong"
             ]
             yield name, [call for call in calls if call.label.casefold() not in BACKGROUND], False
 
@@ -198,6 +196,8 @@ def _of_row(row: TableRow) -> Marked:
     band_hz = (
         (row.number("low_hz"), row.number("high_hz")) if row["low_hz"] and row["high_hz"] else None
     )
+    if band_hz and band_hz[0] > band_hz[1]:
+        raise row.mistake("low_hz is above high_hz.")
     channel = round(row.number("channel")) if row["channel"] else None
     label = row["true_label"] or row["label"] or row["source"]
     return Marked(*row.span_s("start_s", "end_s"), label, band_hz, channel, row["event"])

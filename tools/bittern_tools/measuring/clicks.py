@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import scipy.fft
+import scipy.ndimage
 import scipy.signal
 
 from bittern.native import Floats
@@ -23,32 +25,36 @@ COLUMNS = (
     "peak_3_hz",
     "range_m",
 )
+DELAY = "delay_s"  # of the click, from the start of its mark
 LONGEST_CLICK_S = 0.1
-CONTEXT_S = 0.02
+CONTEXT_S = 0.025
 _IPI_S = (0.0015, 0.01)  # from a young sperm whale to the largest
 _PULSE_S, _LEAST_PULSE_SAMPLES = 0.0007, 24  # on each side of its peak
-_LEAST_CREST, _LEAST_ECHO_CREST = 6, 5  # over the noise's deviation
-_LOUDEST_LATER_PULSE, _FAINTEST_LATER_PULSE = 0.9, 0.03
+_LEAST_CREST = 6  # over the noise's deviation
+_PULSE_SNR_DB, _PULSE_PROMINENCE_DB, _UNEVENNESS = 8, 5, 0.3
 _PEAK_PROMINENCE_DB, _PEAK_DROP_DB, _PEAK_SNR = 3, 20, 10
 _MEDIAN_OF_UNIT_NOISE = 0.6745
 
 
 def _inter_pulse_s(samples: Floats, peak: int, reach: int, rate_hz: int) -> float:
-    """A later pulse is a faint copy of the first, which is the best filter to find it by."""
-    first = samples[peak - reach : peak + reach]
-    matched = np.abs(scipy.signal.hilbert(scipy.signal.correlate(samples, first, "valid")))
-    own, (shortest, longest) = peak - reach, (round(each * rate_hz) for each in _IPI_S)
-    later = matched[own : own + longest + 2]
-    peaks, about = scipy.signal.find_peaks(later, prominence=0)
-    is_pulse = (peaks >= shortest) & (about["prominences"] > later[peaks] / 2)
-    if not is_pulse.any():
+    """From the second pulse to the third, which are the cleanest. A plain echo has no third."""
+    envelope = np.abs(scipy.signal.hilbert(samples)).astype(float) ** 2
+    level_db = 10 * np.log10(scipy.ndimage.gaussian_filter1d(envelope, reach / 3) + 1e-30)
+    shortest, longest = (each * rate_hz for each in _IPI_S)
+    later_db, noise_db = level_db[peak : peak + round(2.3 * longest)], np.quantile(level_db, 0.25)
+    places, _ = scipy.signal.find_peaks(
+        later_db, noise_db + _PULSE_SNR_DB, prominence=_PULSE_PROMINENCE_DB
+    )
+    pairs = [
+        (second, third)
+        for second, third in pairwise(places.tolist())
+        if shortest <= third - second <= longest and abs(2 * second - third) < _UNEVENNESS * second
+        if later_db[third] < later_db[second]
+    ]
+    if not pairs:
         return math.nan
-    best = peaks[is_pulse][later[peaks[is_pulse]].argmax()]
-    noise = np.quantile(matched, 0.25) / math.sqrt(-2 * math.log(0.75))
-    least = max(_LEAST_ECHO_CREST * noise, _FAINTEST_LATER_PULSE * later[0])
-    if not least < later[best] < _LOUDEST_LATER_PULSE * later[0]:
-        return math.nan
-    return float(best + vertex(later[best - 1 : best + 2])[0]) / rate_hz
+    second, third = (at + vertex(later_db[at - 1 : at + 2])[0] for at in pairs[-1])
+    return float(third - second) / rate_hz
 
 
 def _peaks_hz(call: Excerpt, pulse: Floats) -> list[float]:
@@ -87,6 +93,9 @@ def measure(call: Excerpt, reference: Reference | None) -> Values:
     window = scipy.signal.windows.tukey(2 * reach).astype(np.float32)
     pulse = samples[peak - reach : peak + reach] * window
     values = {f"peak_{n}_hz": hertz for n, hertz in enumerate(_peaks_hz(call, pulse), start=1)}
+    energy = np.square(pulse, dtype=float)
+    centre = peak - reach + energy @ np.arange(len(pulse)) / energy.sum()
+    values[DELAY] = (centre - call.start) / call.rate_hz
     values["ipi_s"] = _inter_pulse_s(samples, peak, reach, call.rate_hz)
     if reference:
         hertz = scipy.fft.rfftfreq(4 * len(pulse), 1 / call.rate_hz)

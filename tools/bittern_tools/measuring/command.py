@@ -56,7 +56,7 @@ def _sets(
     "frame_size",
     type=click.Choice([2**n for n in range(6, 14)]),
     metavar="SAMPLES",
-    help="The spectrogram's frame, a power of two.  [default: 512, or 256 at extreme rates]",
+    help="The spectrogram's frame, a power of two.  [default: by the rate and the pitch]",
 )
 @band_option("--pitch", "pitch_hz", help="Where the fundamental may lie.  [default: by the call]")
 @click.option(
@@ -104,6 +104,8 @@ def measure(
     require_extra("analysis", "scipy", "matplotlib")
     options["time_expansion"] = options["time_expansion"] or 1
     span_s = options.pop("span_s")
+    if span_s and span_s[0] >= span_s[1]:
+        raise click.UsageError("--span must end after it starts.")
     if scalogram or rhythm:
         _draw(audio, scalogram, rhythm, span_s, options["band_hz"], options["time_expansion"])
     elif span_s:
@@ -125,19 +127,22 @@ def _tabulate(
     from bittern.sources.folders import find_audio
     from bittern_tools.measuring.calls import Finder, Sheet
     from bittern_tools.measuring.ranging import Reference
-    from bittern_tools.measuring.table import Request, write_measurements
+    from bittern_tools.measuring.rows import Request
+    from bittern_tools.measuring.table import write_measurements
     from bittern_tools.options import load_setup
 
     if calls and config:
         raise click.UsageError("Give --calls or -c, and not both.")
     if reference and "clicks" not in asked["sets"]:
         raise click.UsageError("--reference goes only with --set clicks.")
+    if asked["pitch_hz"] and asked["pitch_hz"][0] < 1:
+        raise click.UsageError("--pitch must start at 1 Hz or more.")
     request = Request(
         detectors=load_setup(config) if config else None,
         reference=Reference(reference, water_temperature) if reference else None,
         **asked,
     )
-    finder = Finder(label_column)
+    finder = Finder(label_column, request.time_expansion)
     if config:
         sheets = [Sheet(path, None) for path in find_audio(audio, console.warn)]
     elif calls:

@@ -17,11 +17,13 @@ Values: TypeAlias = dict[str, float]  # by column; what cannot be told is left o
 
 EDGE = 0.01  # A call lasts while it is within 20 dB of its peak.
 CONTEXT_FRAMES = 8
+RESOLVED_BINS = 6
 _HOPS_IN_A_FRAME = 4
 _NOISE_FRAMES, _NOISE_QUANTILE, _NOISE_BINS = 32, 0.25, 15
 _LEAST_NOISE_FRAMES = 8
 _BEYOND_CHANCE = 2.7
-_ABOVE_NOISE = 4
+_ABOVE_NOISE, _HUM, _SURELY_CLEAR = 4, 2, 1000
+_LEAST_SAMPLES = 4
 
 
 class Extent(NamedTuple):
@@ -30,7 +32,7 @@ class Extent(NamedTuple):
 
 
 def usual_frame_size(rate_hz: int) -> int:
-    """It goes by the rate alone, so that calls of different lengths can be compared."""
+    """It does not go by a call's length, so that long and short ones can be compared."""
     return 512 if 8000 < rate_hz <= 100_000 else 256
 
 
@@ -64,6 +66,16 @@ def _transform_size(least: int) -> int:
     """One of only a few, since planning a transform costs more than doing it."""
     step = 1 << (least.bit_length() - 2)
     return -(-least // step) * step
+
+
+def _widened(bins: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return np.convolve(bins, np.ones(5, bool), "same")
+
+
+def _only(spectrum: NDArray[np.complex64], bins: NDArray[np.bool_]) -> NDArray[np.complex64]:
+    """What lies in or beside these bins of the spectrogram."""
+    places = np.arange(len(spectrum)) * len(bins) // len(spectrum)
+    return spectrum * _widened(bins)[places]
 
 
 class Excerpt:
@@ -112,16 +124,18 @@ class Excerpt:
 
     @cached_property
     def noise(self) -> Floats:
-        """Each bin's mean power with no call. A clip that is cut tight has no such time, but a tone
-        is narrow, so the bins beside it tell."""
+        """Each bin's mean power with no call, by what goes on at both sides of the mark. A clip
+        that is cut tight has no such time, but a tone is narrow, so the bins beside it tell."""
         edge, marked = _HOPS_IN_A_FRAME // 2, self.frames(self.start, self.end)
         whole = self.power[edge:-edge] if len(self.power) > _LEAST_NOISE_FRAMES else self.power
         around = np.vstack([whole[: max(0, marked.start - 2 * edge)], whole[marked.stop :]])
         # A long call fills most of its excerpt, and other calls may fill what is around it.
         low = _quantile(whole)
-        if len(around) >= _LEAST_NOISE_FRAMES:
+        if has_surroundings := len(around) >= _LEAST_NOISE_FRAMES:
             low = np.minimum(low, _quantile(around))
         smooth = np.sort(low[_neighbours(len(low))])[:, _NOISE_BINS // 2]
+        if has_surroundings:  # Hum and rumble are narrow too.
+            smooth = np.where(low > _HUM * smooth, low, smooth)
         noise: Floats = smooth / np.float32(-math.log(1 - _NOISE_QUANTILE))
         return noise.clip(np.float32(1e-9) * self.power.max() + np.float32(1e-30))
 
@@ -131,43 +145,77 @@ class Excerpt:
         return _BEYOND_CHANCE * math.log(self.power.size + 2)
 
     @cached_property
+    def _snr(self) -> Floats:
+        return self.power / self.noise
+
+    @cached_property
+    def _best_snr(self) -> float:
+        """Over the clearest few frames."""
+        ratios = self._snr[self.frames(self.start, self.end), self.bins]
+        if not ratios.size or self.end - self.start < _LEAST_SAMPLES:
+            return 0
+        best = np.sort(ratios.max(axis=1))[-2 * _HOPS_IN_A_FRAME :]
+        return float(best.sum()) / len(best)
+
+    @property
+    def snr_db(self) -> float:
+        return 10 * math.log10(self._best_snr) if self._best_snr else math.nan
+
+    @property
+    def _clear_snr(self) -> float:
+        """A gust may be louder than the call, but stands out much less."""
+        return max(self._least_snr, min(EDGE * self._best_snr, _SURELY_CLEAR))
+
+    @cached_property
     def above_noise(self) -> Floats:
         """The power of the band's pixels that stand clear of the noise, and 0 for all others."""
-        clear = np.zeros_like(self.power)
-        inside = self.power[:, self.bins]
-        clear[:, self.bins] = inside * (inside > self._least_snr * self.noise[self.bins])
+        clear = self.power * (self._snr > self._clear_snr)
+        clear[:, : self.bins.start] = clear[:, self.bins.stop :] = 0
         return clear
 
     @cached_property
-    def snr_db(self) -> float:
-        """At the call's peak frequency, over the loudest few frames."""
-        frames = self.frames(self.start, self.end)
-        ratios = self.power[frames, self.bins] / self.noise[self.bins]
-        if not ratios.size:
-            return -math.inf
-        count = min(len(ratios), 2 * _HOPS_IN_A_FRAME)
-        best = np.partition(ratios.max(axis=1), len(ratios) - count)[-count:]
-        return 10 * math.log10(max(float(best.mean()), 1e-9))
+    def strongest(self) -> Floats:
+        """The most that each bin has above the noise, within the mark."""
+        power: Floats = self.above_noise[self.frames(self.start, self.end)].max(axis=0)
+        return power
+
+    @property
+    def may_be_too_low(self) -> bool:
+        """Whether the mark's loudest sound is in bins too low to be resolved."""
+        marked = self.frames(self.start, self.end)
+        if self.bins.start >= RESOLVED_BINS:
+            return False
+        low = self.power[marked, :RESOLVED_BINS]
+        if self.start >= self.frame_size:  # Otherwise the noise may be the call itself.
+            low = low * (self._snr[marked, :RESOLVED_BINS] > self._clear_snr)
+        return bool(low.max() > self.strongest[RESOLVED_BINS:].max())
+
+    @cached_property
+    def heard(self) -> Floats:
+        """The call's samples, with only the frequencies at which it stands clear."""
+        assert self.extent
+        size = _transform_size(len(self.samples))
+        spectrum = _only(scipy.fft.rfft(self.samples, size), self.strongest > 0)
+        samples: Floats = scipy.fft.irfft(spectrum, size)[slice(*self.extent)]
+        return samples
 
     @cached_property
     def extent(self) -> Extent | None:
         """Where the call really is, by its envelope. None if it is too faint to be measured."""
-        strongest = self.above_noise[self.frames(self.start, self.end)].max(axis=0)
-        if self.snr_db < 10 * math.log10(self._least_snr) or not (edge := EDGE * strongest.max()):
+        strongest = self.strongest
+        if self._best_snr < self._least_snr or not (edge := EDGE * strongest.max()):
             return None
-        is_heard = np.convolve(strongest > edge, np.ones(5, bool), "same")
         first = max(0, self.start - self.frame_size)
         piece = self.samples[first : self.end + self.frame_size]
         size = _transform_size(len(piece) + self.hop)
-        spectrum = scipy.fft.rfft(piece, size)
-        spectrum *= is_heard.take(np.arange(len(spectrum)) * self.frame_size // size, mode="clip")
+        spectrum = _only(scipy.fft.rfft(piece, size), strongest > edge)
         analytic = scipy.fft.ifft(spectrum, size)[self.start - first : self.end - first]
         envelope = scipy.ndimage.uniform_filter1d(
             np.abs(analytic) ** 2, self.hop // 4, mode="nearest"
         )
         peak = float(envelope.max())
         # Half of the analytic signal's power is in each of its parts, and only half was kept.
-        noise = float(self.noise[is_heard].sum()) / 2
+        noise = float(self.noise[_widened(strongest > edge)].sum()) / 2
         least = max(EDGE * peak, min(_ABOVE_NOISE * noise, peak / 4))
         loud = self.start + np.flatnonzero(envelope >= least)
         # A blip of noise is in no frame that stands clear.

@@ -16,7 +16,7 @@ HOPS_IN_A_FRAME = 4
 _CANDIDATES, _OVERSAMPLING = 8, 4
 _VOICED, _SILENT = 0.45, 0.1
 _OCTAVE_COST, _JUMP_COST, _SWITCH_COST = 0.02, 0.35, 0.14
-_MOST_FRAMES = 2000
+_LEAST_FRAME_SIZE, _MOST_FRAMES = 128, 2000
 
 Doubles = NDArray[np.float64]
 
@@ -54,7 +54,7 @@ def _best_path(strengths: Doubles, octaves: Doubles) -> list[int]:
 
 def track(samples: Floats, rate_hz: int, range_hz: Band) -> Track | None:
     """None if the call is shorter than a frame."""
-    size = round(PERIODS_IN_A_FRAME * rate_hz / range_hz[0])
+    size = max(_LEAST_FRAME_SIZE, round(PERIODS_IN_A_FRAME * rate_hz / range_hz[0]))
     shortest, longest = (round(_OVERSAMPLING * rate_hz / hertz) for hertz in range_hz[::-1])
     shortest = max(2 * _OVERSAMPLING, shortest)
     if len(samples) < size or longest - shortest < _CANDIDATES:

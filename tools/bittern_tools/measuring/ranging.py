@@ -11,7 +11,7 @@ from bittern.errors import BitternError
 from bittern_tools.tables import read_table
 
 FURTHEST_M = 50_000
-_LEAST_SNR = 4
+_LEAST_SNR, _LEAST_TOP_HZ = 4, 1000
 _BAND_DROP_DB = 20
 
 Doubles = NDArray[np.float64]
@@ -38,6 +38,10 @@ class Reference:
         if len({hertz for hertz, _ in points}) < max(2, len(points)):
             raise BitternError(f"{path} needs two frequencies or more, each only once.")
         self._hertz, self._level_db = np.array(points).T
+        if self._hertz[-1] < _LEAST_TOP_HZ:
+            raise BitternError(
+                f"{path} reaches only {self._hertz[-1]:g} Hz; give hertz, as in 12000."
+            )
         self._level_db -= self._level_db.max()
         self._temperature_c = temperature_c
 

@@ -20,7 +20,7 @@ COLUMNS = (
     "characteristic_slope_hz_per_s",
 )
 _LEAST_FRAMES = 3
-_REACH_BINS = 6
+_REACH_BINS, _FURTHEST_JUMP = 6, 1.8
 _BODY_SHARE, _FLAT_SHARE = 0.4, 0.1
 
 
@@ -45,6 +45,19 @@ def _ridge(power: Floats) -> NDArray[np.intp]:
     return bins
 
 
+def _of_one_voice(bins: NDArray[np.intp], power: Floats) -> NDArray[np.bool_]:
+    """A piece of the ridge that is an octave from the strongest is a harmonic, or another sound."""
+    pieces = np.r_[0, (np.abs(np.diff(bins)) > 2 * _REACH_BINS).cumsum()]
+    if not pieces[-1]:
+        return np.ones(len(bins), bool)
+    main = bins[pieces == np.bincount(pieces, power).argmax()]
+    middles = np.bincount(pieces, bins) / np.bincount(pieces)
+    is_near: NDArray[np.bool_] = (middles * _FURTHEST_JUMP > main.min()) & (
+        middles < _FURTHEST_JUMP * main.max()
+    )
+    return is_near[pieces]
+
+
 def _slope(times_s: NDArray[np.floating], hertz: NDArray[np.floating]) -> float:
     centred_s = times_s - times_s.mean()
     return float(centred_s @ hertz / (centred_s @ centred_s))
@@ -60,15 +73,19 @@ def measure(call: Excerpt) -> Values:
     if not is_clear.any():
         return {}
     numbers, bins = frames.start + np.flatnonzero(is_clear), _ridge(power[is_clear])
-    offsets, heights = vertex(
-        np.log(call.power[numbers[:, None], bins[:, None] + np.arange(-1, 2)] + 1e-30)
-    )
+    around = call.power[numbers[:, None], bins[:, None] + np.arange(-1, 2)]
+    # At the band's edge there may be only the skirt of something outside it.
+    if not (is_kept := around.argmax(axis=1) == 1).any():
+        return {}
+    is_kept[is_kept] = _of_one_voice(bins[is_kept], around[is_kept, 1])
+    numbers, bins = numbers[is_kept], bins[is_kept]
+    offsets, heights = vertex(np.log(around[is_kept] + 1e-30))
     hertz, times_s = (bins + offsets) * call.bin_hz, numbers * (call.hop / call.rate_hz)
     band = np.flatnonzero(strongest > EDGE * strongest.max())
     values = {
         "duration_s": (call.extent.end - call.extent.start) / call.rate_hz,
-        "low_hz": band[0] * call.bin_hz,
-        "high_hz": band[-1] * call.bin_hz,
+        "low_hz": min(band[0] * call.bin_hz, hertz.min()),
+        "high_hz": max(band[-1] * call.bin_hz, hertz.max()),
         "peak_hz": hertz[heights.argmax()],
     }
     if len(hertz) < _LEAST_FRAMES or call.extent.end - call.extent.start < call.frame_size:

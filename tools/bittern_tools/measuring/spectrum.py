@@ -26,8 +26,8 @@ _MEAN_COLUMNS = (
     *_MEL_COLUMNS,
 )
 COLUMNS = (*_MEAN_COLUMNS, *_DELTA_COLUMNS, "flux_skewness", "fm_hz_per_s")
-_ROLLOFF_SHARE = 0.85
-_LEAST_BINS, _LEAST_FRAMES_FOR_CHANGE = 3 * _ENTROPY_BANDS, 5
+_ROLLOFF_SHARE, _LOUD_BACKGROUND = 0.85, 4
+_LEAST_BINS, _LEAST_BINS_FOR_BANDS, _LEAST_FRAMES_FOR_CHANGE = 5, 3 * _ENTROPY_BANDS, 5
 _NEPERS_PER_DB = math.log(10) / 10
 
 
@@ -78,11 +78,22 @@ def _modulation_bins(amplitude: Floats, change: Floats) -> float:
     return float(median(np.abs(shifts).tolist()))
 
 
+def _without_rumble(call: Excerpt, frames: slice) -> Floats:
+    """Where the call is not, the background is held down to its usual level."""
+    noise = call.noise[call.bins]
+    usual = np.partition(noise, len(noise) // 2)[len(noise) // 2]
+    background = call.power[frames, call.bins] * np.minimum(1, _LOUD_BACKGROUND * usual / noise)
+    power: Floats = np.maximum(
+        background, call.above_noise[frames, call.bins]
+    ) + usual * np.float32(1e-6)
+    return power
+
+
 def measure(call: Excerpt) -> Values:
     if not call.extent or (bins := call.bins.stop - call.bins.start) < _LEAST_BINS:
         return {}
     axis = _axis(call.bins.start, call.bins.stop, call.bin_hz)
-    power = call.power[call.frames(*call.extent), call.bins] + np.float32(1e-6) * call.noise.min()
+    power = _without_rumble(call, call.frames(*call.extent))
     shares = power / power.sum(axis=1, keepdims=True)
     amplitude, log_shares = np.sqrt(shares), np.log(shares)
     centroids_hz, squares_hz = (shares @ axis.moments).T
@@ -101,13 +112,12 @@ def measure(call: Excerpt) -> Values:
         mel_db,
     ]
     values = dict(zip(_MEAN_COLUMNS, np.column_stack(by_frame).mean(axis=0).tolist(), strict=True))
-    if len(power) < _LEAST_FRAMES_FOR_CHANGE:
-        return values
-
-    hops_per_s, change = call.rate_hz / call.hop, amplitude[1:] - amplitude[:-1]
-    deltas_db = (2 * (mel_db[4:] - mel_db[:-4]) + mel_db[3:-1] - mel_db[1:-3]).mean(axis=0) / 10
-    values |= zip(_DELTA_COLUMNS, (deltas_db * hops_per_s).tolist(), strict=True)
-    return values | {
-        "flux_skewness": _skewness(_row_products(change, change)),
-        "fm_hz_per_s": _modulation_bins(amplitude, change) * call.bin_hz * hops_per_s,
-    }
+    if len(power) >= _LEAST_FRAMES_FOR_CHANGE:
+        hops_per_s, change = call.rate_hz / call.hop, amplitude[1:] - amplitude[:-1]
+        deltas_db = (2 * (mel_db[4:] - mel_db[:-4]) + mel_db[3:-1] - mel_db[1:-3]).mean(axis=0) / 10
+        values |= zip(_DELTA_COLUMNS, (deltas_db * hops_per_s).tolist(), strict=True)
+        values["flux_skewness"] = _skewness(_row_products(change, change))
+        values["fm_hz_per_s"] = _modulation_bins(amplitude, change) * call.bin_hz * hops_per_s
+    if bins < _LEAST_BINS_FOR_BANDS:
+        values |= dict.fromkeys(_ENTROPY_COLUMNS + _MEL_COLUMNS + _DELTA_COLUMNS, math.nan)
+    return values

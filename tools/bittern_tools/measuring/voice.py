@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import scipy.ndimage
 
 from bittern.native import Floats
 from bittern_tools.measuring import pitch
@@ -20,12 +21,12 @@ COLUMNS = (
     "f3_hz",
     "jumps",
     "aperiodic_share",
-    "lyapunov_per_s",
+    "lyapunov_per_cycle",
 )
 _HIGHEST_HARMONIC = 16  # that is taken to be ever the loudest
-_LOWEST_HZ, _LEAST_FRAMES = 20, 3
+_LOWEST_HZ, _LEAST_FRAMES, _WIDE_BAND = 20, 3, 4
 _JUMP_OCTAVES = math.log2(1.1)
-_CLEAN_SNR_DB = 25
+_CLEAN_SNR_DB, _STEADY_SHARE, _JUMP_HOLDS_FRAMES = 25, 0.9, 9
 
 
 def _usual_range_hz(call: Excerpt, start: int, end: int) -> Band:
@@ -50,7 +51,8 @@ def _track(call: Excerpt, samples: Floats) -> pitch.Track | None:
 
 def _jumps(numbers: np.ndarray, hertz: np.ndarray) -> int:
     """Steps of a tenth, within a frame or so, that the glide on neither side explains."""
-    octaves, reach = np.log2(hertz), pitch.HOPS_IN_A_FRAME
+    octaves = scipy.ndimage.median_filter(np.log2(hertz), _JUMP_HOLDS_FRAMES, mode="nearest")
+    reach = pitch.HOPS_IN_A_FRAME
     count, place = 0, 2
     while place + 3 < len(octaves):
         after = min(
@@ -70,7 +72,7 @@ def _jumps(numbers: np.ndarray, hertz: np.ndarray) -> int:
 def measure(call: Excerpt, range_hz: Band | None, ceiling_hz: float | None) -> Values:
     if not call.extent:
         return {}
-    samples, values = call.in_band[slice(*call.extent)], Values()
+    samples, values = call.heard, Values()
     track = pitch.track(samples, call.rate_hz, range_hz) if range_hz else _track(call, samples)
     if not track or len(track.hertz) < _LEAST_FRAMES:
         return {}
@@ -85,12 +87,18 @@ def measure(call: Excerpt, range_hz: Band | None, ceiling_hz: float | None) -> V
             "f0_min_hz": hertz.min(),
             "f0_max_hz": hertz.max(),
             "harmonicity_db": 10 * math.log10(share / (1 - share)),
-            "jumps": _jumps(track.numbers[is_voiced], hertz),
         }
+        if share >= _STEADY_SHARE:  # Otherwise the track itself jumps.
+            values["jumps"] = _jumps(track.numbers[is_voiced], hertz)
     # In a faint call, what does not repeat is the background.
     if is_clean:
         values["aperiodic_share"] = 1 - is_voiced.mean()
-        values["lyapunov_per_s"] = lyapunov_per_sample(samples) * call.rate_hz
+    # Noise in a narrow band passes for chaos.
+    if is_clean and call.bins.stop > _WIDE_BAND * call.bins.start:
+        cycle = call.frame_size / int(call.strongest.argmax())
+        values["lyapunov_per_cycle"] = (
+            lyapunov_per_sample(call.in_band[slice(*call.extent)]) * cycle
+        )
     return values | _formants(call, values.get("f0_hz", 0), ceiling_hz) if is_clean else values
 
 
