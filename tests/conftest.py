@@ -103,3 +103,8 @@ def mount(desk):
 @pytest.fixture
 def alsa(desk):
     need(ctypes.util.find_library("asound"), "libasound")
+
+
+@pytest.fixture(scope="session")
+def arm():
+    return Path(need(os.environ.get("BITTERN_ARM"), "scripts/arm/build's folder, in BITTERN_ARM"))

@@ -20,14 +20,6 @@ SANITIZERS = [
     "-fsanitize=address,undefined,float-cast-overflow",
     "-fno-sanitize-recover=all",
 ]
-CORTEX_A53 = """\
-processor : 0
-Features : fp asimd
-CPU implementer : 0x41
-CPU architecture: 8
-CPU part : 0xd03
-
-"""
 
 
 def run_c_tests(folder, compiler, flags, rounds, runtime, emulator=()):
@@ -70,20 +62,10 @@ def test_under_sanitizers(tmp_path, lanes):
     assert used in {4: ["sse2", "neon"], 8: ["sse2", "avx2"], 16: [instruction_set()]}[lanes]
 
 
-@slow
-@pytest.mark.skipif(platform.machine() == "aarch64", reason="the other tests already run on ARM")
-def test_on_a_cortex_a53(tmp_path):
-    compiler = need(shutil.which("aarch64-linux-gnu-gcc"), "aarch64-linux-gnu-gcc")
-    qemu = need(shutil.which("qemu-aarch64"), "qemu-aarch64")
-    runtime = need(
-        os.environ.get("BITTERN_ARM_LITERT"), "libLiteRt.so for ARM, in BITTERN_ARM_LITERT"
-    )
-    # LiteRT chooses its kernels from /proc/cpuinfo, and crashes on the host's.
-    (tmp_path / "proc").mkdir()
-    (tmp_path / "proc/cpuinfo").write_text(CORTEX_A53)
-    (tmp_path / "lib").symlink_to("/usr/aarch64-linux-gnu/lib")
-    emulator = [qemu, "-cpu", "cortex-a53", "-L", tmp_path]
-    assert run_c_tests(tmp_path, compiler, [], by_tier(0, 30, 300), runtime, emulator) == "neon"
+def test_on_a_cortex_a53(tmp_path, arm):
+    emulator = ["qemu-aarch64", "-cpu", "cortex-a53", "-L", arm / "root"]
+    runtime, rounds = arm / "wheels/ai_edge_litert/libLiteRt.so", by_tier(0, 30, 300)
+    assert run_c_tests(tmp_path, "aarch64-linux-gnu-gcc", [], rounds, runtime, emulator) == "neon"
 
 
 @slow

@@ -188,3 +188,16 @@ def test_an_action_may_be_written_short_or_long(typed):
 def test_a_mistake_in_a_trigger_is_named(do, message):
     with pytest.raises(BitternError, match=f"line [56]: .*{message}"):
         parse_settings(RULE % do)
+
+
+def test_a_band_with_a_unit_at_only_one_end_is_refused_where_it_could_mean_both():
+    def band_hz(text):
+        return (
+            parse_settings(f"detectors: {{a: {{type: energy, band_hz: {text}}}}}")
+            .detectors["a"]
+            .band_hz
+        )
+
+    assert [band_hz(text)[0] for text in ("[0, 8k]", "[50, 8kHz]", "[2Hz, 8kHz]")] == [0, 50, 2]
+    with pytest.raises(BitternError, match="write 15Hz or 15kHz"):
+        band_hz("[15, 120 kHz]")

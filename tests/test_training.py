@@ -19,6 +19,7 @@ from bittern_tools.labels.reading import Reader
 from bittern_tools.labels.recording import Call, Recording
 from bittern_tools.packaging import save
 from bittern_tools.training.dataset import hold_out
+from bittern_tools.training.examples import pitch_spread
 from bittern_tools.training.spectrograms import read_spectrogram
 from bittern_tools.training.survey import choose_features, survey
 from scenes import only, scene, to_int16
@@ -41,6 +42,19 @@ def test_training_sees_exactly_what_the_recorder_sees(write_audio, rate_hz):
     listener = Scorer(model).setup.listener(AudioFormat(rate_hz, 1))
     sounds = listener.feed(samples[:, None]) + listener.interrupt(len(samples))
     assert [call.score for call in only(Detection, sounds)] == model.scores(window).tolist()
+
+
+def test_pitch_may_be_shifted_only_as_far_as_the_steadiest_class_varies(write_audio):
+    features = load_model("provence").card.features
+
+    def clips(label, pitches_hz):
+        paths = (write_audio("a.wav", scene(1, (0.4, 0.6, hertz))) for hertz in pitches_hz)
+        return [read_spectrogram(Recording(str(path), (label,)), features) for path in paths]
+
+    varied, steady = clips("varied", np.linspace(2000, 5000, 12)), clips("steady", [3000] * 12)
+    assert pitch_spread([varied], ["varied"]) == pytest.approx(10, abs=2)
+    assert pitch_spread([varied, steady], ["varied", "steady"]) == 0
+    assert pitch_spread([varied[::2]], ["varied"]) == 0
 
 
 def test_a_missing_extra_gets_the_install_command():

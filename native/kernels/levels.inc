@@ -32,15 +32,12 @@ INLINE vec to_decibels(vec power) {
 }
 
 static void decibels(const float *power, size_t count, float *level_db) {
-    /* The tail goes through the same instructions, so a value's place never changes its result. */
-    for (size_t i = 0; i < count; i += LANES) {
-        size_t left = count - i;
-        float tail[LANES] = {0};
-        if (left < LANES) memcpy(tail, power + i, left * sizeof *tail);
-        store(left < LANES ? tail : level_db + i,
-              to_decibels(load(left < LANES ? tail : power + i)));
-        if (left < LANES) memcpy(level_db + i, tail, left * sizeof *tail);
-    }
+    size_t whole = count - count % LANES;
+    for (size_t i = 0; i < whole; i += LANES) store(level_db + i, to_decibels(load(power + i)));
+    /* The tail goes through the same arithmetic, so a value's place never changes its result. */
+    vec tail = {0};
+    memcpy(&tail, power + whole, (count - whole) * sizeof *power);
+    store_first(level_db + whole, to_decibels(tail), count - whole);
 }
 
 /* A row's last vector spills into the next row. So it goes first, and the others overwrite that. */

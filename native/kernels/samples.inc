@@ -31,34 +31,42 @@ static void to_float(const void *samples, bt_sample_format format, size_t stride
         convert(samples, format, stride, count, scaled);
 }
 
-static void resample(const bt_resampler *resampler, const float *samples, int32_t remainder,
-                     size_t count, float *resampled) {
-    const int32_t taps = resampler->taps, divisor = resampler->divisor;
-    const int32_t whole_step = resampler->step / divisor, part_step = resampler->step % divisor;
-    const float phases_per_part = (float)resampler->phases / (float)divisor;
-    const float *input = samples - (taps / 2 - 1);
+typedef struct {
+    const float *input;
+    int32_t remainder;
+} resampling_place;
 
-    for (size_t first = 0; first < count; first += LANES) {
-        size_t outputs = BT_MIN(LANES, count - first);
-        const float *inputs[LANES], *filters[LANES];
-        for (size_t lane = 0; lane < LANES; lane++) {
-            int32_t phase = (int32_t)((float)remainder * phases_per_part + 0.5f);
-            inputs[lane] = input;
-            filters[lane] = resampler->filters + phase * taps;
-            /* Spare lanes repeat the last output, so that nothing past it is read. */
-            if (first + lane + 1 < count) {
-                remainder += part_step;
-                int32_t carry = remainder >= divisor;
-                remainder -= carry * divisor;
-                input += whole_step + carry;
-            }
+/* Spare lanes repeat the last output, so that nothing past it is read. */
+INLINE vec resample_some(bt_resampler resampler, resampling_place *place, size_t outputs) {
+    const int32_t divisor = resampler.divisor;
+    const float phases_per_part = (float)resampler.phases / (float)divisor;
+    const float *inputs[LANES], *filters[LANES];
+    for (size_t lane = 0; lane < LANES; lane++) {
+        int32_t phase = (int32_t)((float)place->remainder * phases_per_part + 0.5f);
+        inputs[lane] = place->input;
+        filters[lane] = resampler.filters + phase * resampler.taps;
+        if (outputs == LANES || lane + 1 < outputs) {
+            place->input += resampler.step / divisor;
+            place->remainder += resampler.step % divisor;
+            if (place->remainder >= divisor) place->remainder -= divisor, place->input++;
         }
-        vec sums[LANES] = {0};
-        for (int32_t k = 0; k < taps; k += LANES)
-            for (int lane = 0; lane < LANES; lane++)
-                sums[lane] += load(inputs[lane] + k) * load(filters[lane] + k);
-        store_first(resampled + first, sum_each(sums), outputs);
     }
+
+    vec sums[LANES] = {0};
+    for (int32_t first = 0; first < resampler.taps; first += BT_WIDEST_LANES)
+        for (int32_t k = 0; k < BT_WIDEST_LANES; k += LANES)
+            for (int lane = 0; lane < LANES; lane++)
+                sums[lane] += load(inputs[lane] + first + k) * load(filters[lane] + first + k);
+    return sum_each(sums);
+}
+
+static void resample(const bt_resampler *given, const float *samples, int32_t remainder,
+                     size_t count, float *resampled) {
+    const bt_resampler resampler = *given;
+    resampling_place place = {samples - (resampler.taps / 2 - 1), remainder};
+    for (; count >= LANES; count -= LANES, resampled += LANES)
+        store(resampled, resample_some(resampler, &place, LANES));
+    if (count) store_first(resampled, resample_some(resampler, &place, count), count);
 }
 
 static void extremes(const float *values, size_t count, float *least, float *greatest) {

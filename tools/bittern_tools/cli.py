@@ -131,8 +131,14 @@ def replay(
     metavar="FILE",
     help="BirdNET 2.4's FP32 model, to compare with.",
 )
+@click.option(
+    "--arm",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="A folder made by scripts/arm/build, to count instructions in.",
+)
 @click.option("--quick", is_flag=True, help="Use minutes of audio in place of hours.")
-def benchmark(data: Path | None, birdnet: Path | None, quick: bool) -> None:
+def benchmark(data: Path | None, birdnet: Path | None, arm: Path | None, quick: bool) -> None:
     """Measure speed, memory and accuracy beside their baselines.
 
     DATA holds the labelled sets that docs/performance.md describes. Without it, the live station
@@ -144,7 +150,7 @@ def benchmark(data: Path | None, birdnet: Path | None, quick: bool) -> None:
     from bittern_tools.benchmark.report import run_benchmarks
 
     if data:
-        run_benchmarks(data, birdnet, quick)
+        run_benchmarks(data, birdnet, arm, quick)
     else:
         report_latency(quick)
         report_filming(quick)

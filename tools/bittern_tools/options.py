@@ -83,6 +83,12 @@ def band_option(*names: str, help: str) -> Callable[[Callable[..., None]], Calla
         high_hz = parsed_by("band_top")(context, parameter, texts[1])
         if low_hz >= high_hz:
             raise click.BadParameter("it must go from a lower frequency to a higher one.")
+        from bittern.config.values import check_band_units
+
+        try:
+            check_band_units(*texts)
+        except ValueError as error:
+            raise click.BadParameter(f"it {error}") from None
         return low_hz, high_hz
 
     return click.option(*names, nargs=2, callback=parse, metavar="LOW HIGH", help=help)

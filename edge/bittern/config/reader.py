@@ -21,7 +21,7 @@ from bittern.config.links import Link
 from bittern.config.schema import SETTINGS_VERSION, Settings
 from bittern.config.secret import Secret
 from bittern.config.section import Section
-from bittern.config.values import zone_name
+from bittern.config.values import check_band_units, zone_name
 from bittern.errors import BitternError, suggest
 
 LARGEST_FILE_BYTES = 256 * 1024
@@ -188,7 +188,13 @@ def _read_list(node: Node, kinds: tuple[Any, ...], key: str) -> tuple[Any, ...]:
     if len(items) > most:
         raise _MistakeError(node, f"'{key}' has more than the limit of {most} entries.")
     each = [kinds[0]] * len(items) if kinds[-1] is Ellipsis else kinds
-    return tuple(_read(item, kind, key) for item, kind in zip(items, each, strict=True))
+    values = tuple(_read(item, kind, key) for item, kind in zip(items, each, strict=True))
+    if _fold(key) == "band_hz":
+        try:
+            check_band_units(*(item.value.strip() for item in items))
+        except ValueError as error:
+            raise _MistakeError(node, f"'{key}' {error}") from None
+    return values
 
 
 def _entries(node: Node, key: str, most: int = MOST_ENTRIES) -> dict[str, tuple[Node, Node]]:

@@ -89,6 +89,13 @@ def band_top(text: str) -> float:
     return hertz
 
 
+def check_band_units(low: str, high: str) -> None:
+    """In "2 to 8 kHz", people mean the unit for both."""
+    has_unit, is_in_khz = low[-1:].isalpha(), "k" in high.casefold()
+    if not has_unit and is_in_khz and 0 < 1000 * frequency(low) < frequency(high):
+        raise ValueError(f"could start in hertz or kilohertz; write {low}Hz or {low}kHz.")
+
+
 @cache
 def parse_zone(text: str) -> tzinfo:
     """A zone's name, such as Europe/Paris, or a fixed offset, such as UTC+1 or -05:30."""

@@ -14,14 +14,14 @@ from bittern.extras import require_extra
 from bittern.native import instruction_set
 from bittern.setup import Setup
 from bittern.sources.folders import find_audio
-from bittern_tools.benchmark import accuracy
+from bittern_tools.benchmark import accuracy, instructions
 from bittern_tools.console import duration, say, warn, write_table
 
 _RATE_HZ = 44_100
 _FOLDERS = ("birds/test", "finch", "bats", "mice", "humpback")
 
 
-def run_benchmarks(data: Path, birdnet: Path | None, quick: bool) -> None:
+def run_benchmarks(data: Path, birdnet: Path | None, arm: Path | None, quick: bool) -> None:
     require_extra("analysis", "scipy", "sklearn")
     from bittern_tools.benchmark import (
         archives,
@@ -47,6 +47,8 @@ def run_benchmarks(data: Path, birdnet: Path | None, quick: bool) -> None:
         _report_speed(birds.parent, clips, setup, Path(scratch), birdnet, quick)
         soundscapes.report(clips, _RATE_HZ, Path(scratch), quick)
         archives.report(clips, _RATE_HZ, Path(scratch), quick)
+        if arm:
+            instructions.report(data, arm, Path(scratch), quick)
 
 
 def _report_accuracy(birds: Path, finch: Path) -> None:

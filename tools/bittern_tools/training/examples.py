@@ -31,7 +31,8 @@ _CHANCE_OF_NARROW_BACKGROUND = 0.15
 _CHANCE_OF_BRIEF_BACKGROUND = 0.1
 _CHANCE_OF_DROPOUT = 0.1
 _MOST_LOG_STRETCH = 0.15
-_MOST_SHIFT_BANDS = 1.5
+_USUAL_SHIFT_BANDS, _MOST_SHIFT_BANDS = 1.5, 4  # of 80
+_LEAST_FOR_A_SPREAD = 10
 _RIPPLE_DB = 2.0
 _ENOUGH_OF_A_CALL_FRAMES = 5
 _NEARBY_WINDOWS = 3
@@ -51,6 +52,17 @@ class _Window(NamedTuple):
     heard_bands: int
 
 
+def pitch_spread(by_class: Sequence[Sequence[Spectrogram]], labels: Sequence[str]) -> float:
+    """In bands, between the quartiles of the class whose recordings differ least in pitch."""
+    if min(map(len, by_class)) < _LEAST_FOR_A_SPREAD:
+        return 0
+    peaks = (
+        [each.peak_band(label) for each in some]
+        for label, some in zip(labels, by_class, strict=True)
+    )
+    return min(float(np.ptp(np.quantile(bands, [0.25, 0.75]))) for bands in peaks)
+
+
 class Examples:
     def __init__(
         self,
@@ -65,6 +77,10 @@ class Examples:
         self._labels, self._place = labels, {label: i for i, label in enumerate(labels)}
         self._window_frames, self._bands = features.window_frames, np.arange(features.bands)
         self._by_class = [[each for each in recordings if label in each.calls] for label in labels]
+        # A class that keeps to one pitch may have a neighbour that differs in nothing else.
+        spread = pitch_spread(self._by_class, labels) * 80 / features.bands
+        self._shift = min(max(spread / 2, _USUAL_SHIFT_BANDS), _MOST_SHIFT_BANDS)
+        self.are_exclusive = all(len(each.calls) < 2 for each in recordings)
         empty = [each for each in recordings if not each.calls]
         empty += (part for each in recordings for part in each.quiet_parts(self._window_frames))
         self._backgrounds = [pool for pool in (empty, *backgrounds) if pool]
@@ -210,7 +226,7 @@ class Examples:
     def _recolour(self, power: Floats) -> Floats:
         """As if from another individual, through another microphone."""
         bands = len(self._bands)
-        shift = self._random.uniform(-_MOST_SHIFT_BANDS, _MOST_SHIFT_BANDS) * bands / 80
+        shift = self._random.uniform(-self._shift, self._shift) * bands / 80
         source = np.clip(self._bands + shift, 0, bands - 1.001)
         below, blend = source.astype(int), source % 1
         gain = 10 ** (self._random.normal(0, _RIPPLE_DB, len(self._ripples)) @ self._ripples / 10)

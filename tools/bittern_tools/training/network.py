@@ -17,7 +17,7 @@ _WIDTH = 192
 _LEARNING_RATE = 8e-3
 _WEIGHT_DECAY = 0.1
 _DROPOUT = 0.3
-_SOFTMAX_WEIGHT = 0.1
+_SOFTMAX_WEIGHT, _EXCLUSIVE_SOFTMAX_WEIGHT = 0.1, 0.6
 _STEP_WEIGHT = 0.5
 
 layers = keras.layers
@@ -51,13 +51,14 @@ def _surprise(targets: Any, logits: Any) -> Any:
     return tf.reduce_sum(tf.where(targets == UNKNOWN, 0.0, each))
 
 
-def _loss(step_logits: Any, targets: Any, step_targets: Any) -> Any:
+def _loss(step_logits: Any, targets: Any, step_targets: Any, are_exclusive: bool) -> Any:
     logits = _pool(step_logits)
-    # A little competition between labels separates those that sound alike.
+    # Competition between labels separates those that sound alike, and most where they never meet.
+    weight = _EXCLUSIVE_SOFTMAX_WEIGHT if are_exclusive else _SOFTMAX_WEIGHT
     ranking = -tf.reduce_sum(tf.floor(targets) * tf.nn.log_softmax(logits))
     # Knowing when each class calls parts it from the others in the same clips.
     timing = _surprise(step_targets, step_logits) / step_logits.shape[1]
-    total = _surprise(targets, logits) + _SOFTMAX_WEIGHT * ranking + _STEP_WEIGHT * timing
+    total = _surprise(targets, logits) + weight * ranking + _STEP_WEIGHT * timing
     return total / BATCH_SIZE
 
 
@@ -99,7 +100,10 @@ class Network:
             # Operations this small gain nothing from threads, but halves of a batch run abreast.
             halves = zip(*(tf.split(part, ABREAST) for part in batch), strict=True)
             with tf.GradientTape() as tape:
-                loss = sum(_loss(self._model(x, training=True), *targets) for x, *targets in halves)
+                loss = sum(
+                    _loss(self._model(x, training=True), y, step_y, examples.are_exclusive)
+                    for x, y, step_y in halves
+                )
             optimizer.apply(tape.gradient(loss, weights), weights)
 
         compiled = tf.function(learn, autograph=False)

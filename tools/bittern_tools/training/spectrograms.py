@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from bittern.card import Features
 from bittern.native import decibels, mel_filterbank, resample
@@ -26,6 +26,14 @@ class Spectrogram(Struct, frozen=True):
     calls: dict[str, NDArray[np.float64]] = {}
     # Where they are not, frames in which something happens, in proportion to how much.
     landmarks: NDArray[np.intp] | None = None
+
+    def peak_band(self, label: str) -> int:
+        """Where that class stands out most."""
+        level_db = decibels(_smoothed(self.power[:, : self.heard_bands]))
+        during = np.full(len(level_db), not len(self.calls[label]))
+        for first, last in self.calls[label].clip(0, len(during) - 1).astype(int):
+            during[first : last + 1] = True
+        return int((level_db[during].max(axis=0) - np.median(level_db, axis=0)).argmax())
 
     def quiet_parts(self, window_frames: int) -> Iterator["Spectrogram"]:
         """The background between the timed calls of a long recording."""
@@ -50,9 +58,12 @@ def channel_powers(path: str, features: Features) -> tuple[list[NDArray[np.float
     return powers, filterbank.heard_bands(rate_hz)
 
 
+def _smoothed(power: NDArray[np.float32]) -> ArrayLike:
+    return sum(np.roll(power, shift - 1, axis=0) for shift in range(_SMOOTHED_FRAMES))
+
+
 def _landmarks(power: NDArray[np.float32]) -> NDArray[np.intp]:
-    smoothed = sum(np.roll(power, shift - 1, axis=0) for shift in range(_SMOOTHED_FRAMES))
-    level_db = decibels(smoothed)
+    level_db = decibels(_smoothed(power))
     rise_db = level_db - np.median(level_db, axis=0) - _LEAST_RISE_DB
     activity = np.cumsum(np.maximum(rise_db, 0).sum(axis=1, dtype=float) + 1e-3)
     shares = (np.arange(_LANDMARKS) + 0.5) / _LANDMARKS
