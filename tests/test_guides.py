@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import subprocess
 import textwrap
 from importlib.util import find_spec
 from pathlib import Path
@@ -46,6 +47,12 @@ def follow(bittern, guide, rate_hz):
             if words[0] == "serve":
                 with serving(*words[1:]) as url:
                     assert url.startswith("http://")
+            elif words[0] == "check":
+                done = subprocess.run(
+                    [*bittern.argv, *words], env=environment, capture_output=True, text=True
+                )
+                # This machine's clock may not be trusted, and a schedule needs that.
+                assert re.findall(r"(?m)^FAIL +(\w+)", done.stdout) == ["clock"] * done.returncode
             elif ">" in words:
                 Path(words[-1]).write_text(with_stand_ins(bittern(*words[:-2]).stdout))
             else:

@@ -276,8 +276,12 @@ def test_a_heartbeat_tells_of_a_failing_card_without_waiting_its_turn(field, ser
     )
 
 
-def test_a_damaged_outbox_is_set_aside_and_a_new_one_keeps_what_follows(desk):
-    Path("outbox.sqlite").write_bytes(b"not a database" * 100)
+@pytest.mark.parametrize("word", [b"SQLite", b"TABLE", b"earlier"])
+def test_a_damaged_outbox_is_set_aside_and_a_new_one_keeps_what_follows(desk, word):
+    with closing(Outbox(desk, ["base"])) as outbox:
+        outbox.put("base", Letter("1", "earlier", b"{}"), most=5)
+    path = Path("outbox.sqlite")
+    path.write_bytes(path.read_bytes().replace(word, b"\xff" + word[1:]))
     outbox, letter = Outbox(desk, ["base"]), Letter("id", "topic", b"{}")
     outbox.put("base", letter, most=5)
     outbox.close()

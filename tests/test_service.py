@@ -46,6 +46,11 @@ def test_the_unit_is_valid_and_is_installed_and_started(bittern, desk):
     Path("fstab").write_text(f"LABEL=BITTERN {desk} exfat nofail")
     text = unit_text("birds", Path("my data"), "root", Path("fstab"))
     assert f'ExecStartPre=-+systemctl restart "{desk}"' in text
+    assert f'ExecStartPre=-+mount "{desk}"' in text
+    mount_unit = subprocess.check_output(
+        ["systemd-escape", "-p", "--suffix=mount", desk], text=True
+    )
+    assert f"sound.target {mount_unit}" in text
     Path("systemctl").write_text('#!/bin/sh\necho "$@" >> asked\n')
     Path("systemctl").chmod(0o755)
     install(text, desk, "./systemctl")

@@ -255,8 +255,11 @@ def zero_a_middle_page(content):
         zero_a_middle_page,
         lambda content: content[:10_000],
         lambda content: bytes(60) + content[60:],
+        lambda content: content.replace(b"CREATE TABLE", b"CREATE \xffABLE", 1),
+        lambda content: content[:18] + b"\x09" + content[19:],
+        lambda content: content[:47] + b"\x09" + content[48:],
     ],
-    ids=["page", "truncated", "header"],
+    ids=["page", "truncated", "header", "schema", "write version", "schema format"],
 )
 def test_a_damaged_log_is_kept_aside_and_recording_goes_on(field, damage):
     field.run(CALLS, 10, calls_at(5))

@@ -173,6 +173,15 @@ def test_a_video_that_a_kill_cut_short_is_finished_at_the_next_start(desk, epoch
 
 
 @slow
+def test_a_video_is_finished_though_its_ffmpeg_was_told_to_stop(desk, epoch_s, ffmpeg, stand_in):
+    once = f'case "$*" in *mp4*) mkdir {desk}/told && exit 255;; esac; exec {ffmpeg} "$@"'
+    stand_in("ffmpeg", once)
+    (video,) = film(desk, epoch_s, {"ffmpeg_input": clock_picture(epoch_s)}, [VIDEO], 6, 4).files
+    assert Path("told").exists()
+    assert len(calls_heard_s(video)) == 1
+
+
+@slow
 def test_a_video_that_cannot_be_finished_keeps_its_parts(desk, epoch_s, ffmpeg, stand_in):
     stand_in("ffmpeg", f'case "$*" in *mp4*) echo Broken >&2; exit 1;; esac; exec {ffmpeg} "$@"')
     assert not film(desk, epoch_s, {"ffmpeg_input": clock_picture(epoch_s)}, [VIDEO], 6, 4).files

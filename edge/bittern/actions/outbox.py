@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bittern.layout import OUTBOX_NAME
+from bittern.outputs.damage import FAULTS, is_damage
 
 _SCHEMA = """CREATE TABLE IF NOT EXISTS messages (
     link TEXT NOT NULL, id TEXT NOT NULL, topic TEXT NOT NULL, body BLOB NOT NULL, UNIQUE (link, id)
@@ -42,7 +43,7 @@ class Outbox:
         self._is_loaded = not self._path.exists()
         try:
             self._load()
-        except sqlite3.DatabaseError as error:
+        except FAULTS as error:
             self._fail(error)
         self._thread = threading.Thread(target=self._keep_copy, daemon=True)
         if self._stored:
@@ -112,10 +113,10 @@ class Outbox:
                 self._trays[link] = earlier[link] | self._trays.get(link, {})
         self._orphaned, self._is_loaded = sorted(earlier.keys() - self._stored), True
 
-    def _fail(self, error: sqlite3.DatabaseError) -> None:
+    def _fail(self, error: Exception) -> None:
         self._failure = f"Unsent messages cannot be saved: {error}."
         self._changed.set()
-        if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        if not is_damage(error, self._path):
             return
         aside = self._path.with_name(f"damaged-{OUTBOX_NAME}")
         with suppress(OSError), self._lock:
@@ -137,7 +138,7 @@ class Outbox:
             try:
                 self._load()
                 self._save(changes)
-            except sqlite3.DatabaseError as error:
+            except FAULTS as error:
                 with self._lock:
                     newer, self._changes = self._changes, changes
                     for key, letter in newer.items():

@@ -20,7 +20,7 @@ from bittern.extras import require_extra
 _DEFAULT_PULSE_S = 0.2
 # A pin keeps its level when its owner is killed. This shell waits on a pipe from the station, and
 # runs its arguments if that closes without a word.
-_GUARD = ["/bin/sh", "-c", 'trap "" HUP INT TERM; read -r _ || exec "$@"', "bittern-pin-guard"]
+_GUARD = ["/bin/sh", "-c", 'trap "" ABRT HUP INT TERM; read -r _ || exec "$@"', "bittern-pin-guard"]
 
 
 def open_pin(pin: int, active: str) -> Any:

@@ -4,6 +4,7 @@ The parts stay on the card until the file is in the log, so after a crash the wo
 """
 
 import os
+import signal
 import subprocess
 import time
 from collections import deque
@@ -21,6 +22,8 @@ from bittern.system import programs
 from bittern.system.programs import ProgramError
 
 _PATIENCE_S = 60  # and as long again as the video lasts
+# systemd stops a service by signalling all its processes, while there is still time to finish.
+_TOLD_TO_STOP = (255, -signal.SIGTERM)
 
 
 def picture_path(folder: Path, plan: ClipPlan) -> Path:
@@ -60,6 +63,7 @@ class Darkroom:
         self.waiting: deque[tuple[ClipPlan, ClipEnd]] = deque()
         self._job: _Job | None = None
         self._failed: set[str] = set()  # tried again at the next start
+        self._restarted = ""
         self.problem: str | None = None
 
     @property
@@ -72,6 +76,9 @@ class Darkroom:
             plan, end = self.waiting[0]
             try:
                 self._job = self._job or self._start(plan, end)
+                if self._job.process.poll() in _TOLD_TO_STOP and self._restarted != plan.path:
+                    self.close()
+                    self._job, self._restarted = self._start(plan, end), plan.path
                 if not self._is_done(self._job):
                     return
                 saved, self.problem = self._keep(plan, end), None

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bittern.events import ClockAnchor, Effort, Tally
 from bittern.layout import LOG_NAME
+from bittern.outputs.damage import FAULTS, is_damage, result_code
 from bittern.outputs.log import (
     ForeignLogError,
     Run,
@@ -32,11 +33,6 @@ _LARGEST_LOG_ALWAYS_CHECKED_BYTES = 64e6
 
 class _DamagedLogError(Exception):
     pass
-
-
-def _code(error: Exception) -> int:
-    """SQLite's primary result code."""
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 class LiveLog:
@@ -97,7 +93,7 @@ class LiveLog:
                 self._commit()
         except (sqlite3.DatabaseError, OSError, _DamagedLogError) as error:
             self.failure = f"The log cannot be written: {error}."
-            if _code(error) != sqlite3.SQLITE_BUSY:
+            if result_code(error) != sqlite3.SQLITE_BUSY:
                 self._disconnect()
             return False
         self._news.clear()
@@ -113,8 +109,8 @@ class LiveLog:
         try:
             with self._connected() as database:
                 self._write(database)
-        except sqlite3.DatabaseError as error:
-            if _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        except FAULTS as error:
+            if is_damage(error, self._folder / LOG_NAME):
                 raise _DamagedLogError(error) from error
             raise
 

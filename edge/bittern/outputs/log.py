@@ -16,6 +16,7 @@ from bittern import __version__
 from bittern.errors import BitternError
 from bittern.events import AudioFormat
 from bittern.layout import LOG_NAME
+from bittern.outputs.damage import FAULTS
 from bittern.outputs.rows import TABLES, Logged, Table
 from bittern.setup import Setup
 from bittern.system.storage import sole_writer
@@ -94,7 +95,7 @@ def _opened(folder: Path, mode: str) -> Iterator[sqlite3.Connection]:
     try:
         with closing(connect(folder, mode)) as database:
             yield database
-    except sqlite3.DatabaseError as error:
+    except FAULTS as error:
         raise BitternError(f"The log {folder / LOG_NAME} cannot be used: {error}.") from error
 
 

@@ -1,11 +1,11 @@
 """What the rules remembered when the station last stopped, as far as its log tells."""
 
-import sqlite3
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from bittern.core.rules import NS_PER_S, RuleClock
+from bittern.outputs.damage import FAULTS
 from bittern.outputs.log import connect
 from bittern.setup import Setup
 
@@ -24,7 +24,7 @@ def remembered(folder: Path, setup: Setup, now_s: float) -> RuleClock:
         return clock
     reach = timedelta(days=2, seconds=max(rule.cooldown_s for rule in rules))
     since = (datetime.fromtimestamp(now_s, UTC) - reach).date().isoformat()
-    with suppress(sqlite3.DatabaseError), closing(connect(folder, "rw", timeout_s=0.5)) as log:
+    with suppress(*FAULTS), closing(connect(folder, "rw", timeout_s=0.5)) as log:
         found = log.execute(_FIRINGS_BY_DAY, {"since": since, "setup": setup.fingerprint})
         for rule, confirmed, day, firings, latest in found:
             memory = clock.memories[rule, bool(confirmed)]

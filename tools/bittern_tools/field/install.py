@@ -20,6 +20,12 @@ def _quoted(text: str) -> str:
     return '"' + re.sub(r'([\\"])', r"\\\1", text).replace("%", "%%").replace("$", "$$") + '"'
 
 
+def _mount_unit(point: Path) -> str:
+    """Its name, by which the station is stopped before its card is unmounted."""
+    name = re.sub(rb"^\.|[^\w/:.]", lambda odd: b"\\x%02x" % odd[0][0], bytes(point).strip(b"/"))
+    return f"{name.decode().replace('/', '-') or '-'}.mount"
+
+
 def unit_text(config: str, folder: Path, user: str, fstab: Path = Path("/etc/fstab")) -> str:
     try:
         pwd.getpwnam(user)
@@ -40,6 +46,8 @@ def unit_text(config: str, folder: Path, user: str, fstab: Path = Path("/etc/fst
     template = resources.files("bittern.presets").joinpath(UNIT).read_text(encoding="utf-8")
     return Template(template).substitute(
         remount=f"-+systemctl restart {_quoted(str(point))}" if point else "",
+        mount=f"-+mount {_quoted(str(point))}" if point else "",
+        mount_unit=_mount_unit(point) if point else "",
         command=" ".join(map(_quoted, command)),
         user=user,
     )
