@@ -192,10 +192,14 @@ class Excerpt:
 
     @cached_property
     def heard(self) -> Floats:
-        """The call's samples, with only the frequencies at which it stands clear."""
+        """The call's samples, without the hum below it or, if it is a plain tone, the hiss above."""
         assert self.extent
         size = _transform_size(len(self.samples))
-        spectrum = _only(scipy.fft.rfft(self.samples, size), self.strongest > 0)
+        is_kept, (lowest, highest) = self.strongest > 0, np.flatnonzero(self.strongest)[[0, -1]]
+        # Noise that is left only about each harmonic would seem to repeat.
+        if highest > 2 * lowest:
+            is_kept[lowest : self.bins.stop] = True
+        spectrum = _only(scipy.fft.rfft(self.samples, size), is_kept)
         samples: Floats = scipy.fft.irfft(spectrum, size)[slice(*self.extent)]
         return samples
 
