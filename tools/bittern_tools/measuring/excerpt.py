@@ -192,7 +192,7 @@ class Excerpt:
 
     @cached_property
     def heard(self) -> Floats:
-        """The call's samples, without the hum below it or, if it is a plain tone, the hiss above."""
+        """The call's samples, without the hum below it or, for a plain tone, the hiss above."""
         assert self.extent
         size = _transform_size(len(self.samples))
         is_kept, (lowest, highest) = self.strongest > 0, np.flatnonzero(self.strongest)[[0, -1]]
