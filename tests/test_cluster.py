@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from bittern_tools.replay.spool import read_spool, write_spool
 from rigs import wait_for
 from scenes import HIGH_HZ, LOW_HZ, scene, to_int16
 from tiers import peer, slow
@@ -98,6 +99,13 @@ def test_a_cluster_that_loses_a_worker_gives_the_log_of_one_job(
     for table in ("detections", "actions"):
         assert bittern.table(table, "out") == bittern.table(table, "one")
     assert clips("out") == clips("one")
+
+
+def test_a_task_that_is_done_again_leaves_its_first_spool_whole(desk):
+    with write_spool(desk / "spool") as file:
+        file.write(b"[]\n[]\n")
+    with write_spool(desk / "spool"):
+        assert list(read_spool(desk / "spool")) == [[], []]
 
 
 def test_an_address_that_is_not_one_gets_a_sentence(bittern, write_audio):

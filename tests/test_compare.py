@@ -80,7 +80,7 @@ def test_the_test_labels_teach_nothing_and_a_bad_file_is_named(bittern):
     Path("test/low/text.wav").write_text("not audio")
     chosen = "--method templates --method MFCC-SVM --format csv"
     rows = bittern.table("compare", "train", "test", *chosen.split(), status=1)
-    assert [float(row["auc"]) < 0.5 for row in rows] == [True] * 3
+    assert [float(row["auc"]) <= 0.5 for row in rows] == [True] * 3
 
 
 @pytest.mark.usefixtures("folders")

@@ -30,9 +30,16 @@ def read_channels(path: str, time_expansion: int = 1) -> tuple[NDArray[np.float3
     return channels[:, :filled], file.format.rate_hz
 
 
+def loudest(channels: NDArray[np.float32]) -> NDArray[np.float32]:
+    channel: NDArray[np.float32] = channels[
+        channels.var(axis=1).argmax() if len(channels) > 1 else 0
+    ]
+    return channel
+
+
 def read_excerpt(path: str, start_s: float, end_s: float) -> tuple[NDArray[np.float32], int]:
     """Of its loudest channel."""
     with AudioFile(path) as file:
         rate_hz = file.format.rate_hz
         channels = file.read(round(start_s * rate_hz), max(1, round((end_s - start_s) * rate_hz))).T
-    return channels[channels.var(axis=1).argmax()], rate_hz
+    return loudest(channels), rate_hz

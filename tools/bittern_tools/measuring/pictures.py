@@ -10,6 +10,7 @@ from bittern.native import Floats
 from bittern.sources.file import AudioFile
 from bittern_tools.measuring import gabor
 from bittern_tools.measuring.excerpt import Band
+from bittern_tools.whole_files import loudest
 
 MOST_SCALOGRAM_SAMPLES = 2**25
 DUTY_FRAME_S = 0.1
@@ -29,8 +30,7 @@ def _span(file: AudioFile, span_s: Band | None) -> tuple[int, int]:
 
 
 def _loudest(block: Floats) -> Floats:
-    channel: Floats = (block - block.mean(axis=0))[:, block.var(axis=0).argmax()]
-    return channel
+    return loudest((block - block.mean(axis=0)).T)
 
 
 def draw_scalogram(

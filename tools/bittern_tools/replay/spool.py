@@ -1,8 +1,10 @@
 """Events on their way from a worker to the log, in a file so that memory does not grow."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
+from uuid import uuid4
 
 import msgspec
 
@@ -14,6 +16,15 @@ from bittern.outputs.rows import TABLES, Logged
 _SPOOLED = TABLES.keys() - {Onset, Progress}
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(list[Logged]).decode
+
+
+@contextmanager
+def write_spool(path: Path) -> Iterator[BinaryIO]:
+    """A cluster that loses a worker may do a task again while its first spool is being read."""
+    partial = path.with_name(uuid4().hex)
+    with partial.open("wb") as file:
+        yield file
+    partial.replace(path)
 
 
 def read_spool(path: Path) -> Iterator[list[Any]]:

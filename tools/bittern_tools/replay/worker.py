@@ -20,7 +20,7 @@ from bittern_tools.bandwidth import band_warning
 from bittern_tools.pool import advance
 from bittern_tools.replay.inventory import Job, content_key
 from bittern_tools.replay.share import OwnShare
-from bittern_tools.replay.spool import LogSpool, SpooledEars, SpoolingEars, read_spool
+from bittern_tools.replay.spool import LogSpool, SpooledEars, SpoolingEars, read_spool, write_spool
 from bittern_tools.replay.stretches import Piece, Stretch
 
 DAMAGED = "damaged"
@@ -124,7 +124,7 @@ def identify(job: Job, stretch: Stretch) -> list[str]:
 def scout(job: Job, unit: Unit) -> Outcome:
     """Only listens, so that the rules can be run over many files in time order."""
     stretch, files = unit.stretch, _JoinedFiles(job, unit.stretch, shows_progress=False)
-    with unit.sounds_spool(job).open("wb") as spool:
+    with write_spool(unit.sounds_spool(job)) as spool:
         ears = SpoolingEars(_ears(job, stretch), spool)
         run(files, Station(job.setup, stretch.files[0].audio, ears=ears), outputs=[])
     return files.outcome(ears)
@@ -137,7 +137,7 @@ def replay(job: Job, unit: Unit) -> Outcome:
         ears = SpooledEars(ears, read_spool(unit.sounds_spool(job)))
     station = Station(job.setup, stream.audio, stream.key, unit.clock, ears)
     with (
-        unit.log_spool(job).open("wb") as spool,
+        write_spool(unit.log_spool(job)) as spool,
         closing(ClipWriter(job.folder, ClipPlanner(job.setup, stream))) as clips,
     ):
         run(files, station, [clips, LogSpool(spool, stretch.start, stretch.end)])

@@ -23,7 +23,7 @@ from bittern_tools.labels.reading import Reader
 from bittern_tools.labels.recording import Recording
 from bittern_tools.packaging import with_card
 from bittern_tools.training.survey import Surveyed
-from bittern_tools.whole_files import read_channels
+from bittern_tools.whole_files import loudest, read_channels
 
 MOST_WINDOWS = 200_000
 _OVERLAP = 2 / 3
@@ -95,9 +95,8 @@ class Head:
 
     def _embed(self, recording: Recording) -> _Embedded:
         features, (channels, rate_hz) = self._card.features, read_channels(recording.path)
-        loudest = channels[channels.std(axis=1).argmax()]
         samples, length = (
-            resample(loudest, rate_hz, features.sample_rate_hz),
+            resample(loudest(channels), rate_hz, features.sample_rate_hz),
             features.window_frames,
         )
         starts = range(0, max(1, len(samples) - length // 2), round(length * (1 - _OVERLAP)))

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from bittern.card import Features
 from bittern.native import Filterbank, decibels
 from bittern_tools.labels.recording import Recording
-from bittern_tools.whole_files import read_channels
+from bittern_tools.whole_files import loudest, read_channels
 
 WINDOW_FRAMES = 128
 _LOWEST_RATE_HZ = 2000
@@ -43,7 +43,7 @@ class Surveyed(NamedTuple):
 
 def survey(recording: Recording) -> Surveyed:
     channels, rate_hz = read_channels(recording.path)
-    samples = channels[channels.std(axis=1).argmax()] if len(channels) > 1 else channels[0]
+    samples = loudest(channels)
     rises_db = {label: np.full(len(_EDGES_HZ) - 1, np.nan) for label in recording.labels or [""]}
     for octave, low_hz in enumerate(_OCTAVES_HZ[rate_hz / 2 > 1.1 * _OCTAVES_HZ]):
         size = int(np.clip(2 ** round(math.log2(_BINS_PER_OCTAVE * rate_hz / low_hz)), 32, 32768))
