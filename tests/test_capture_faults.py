@@ -31,7 +31,8 @@ def test_a_microphone_missing_at_boot_is_retried_for_ever_and_reported(field):
     seen = []
     field.at(3000, lambda: seen.append(field.status()))
     field.run(CALLS, 3630, failing_between(0, 3600, calls_at(3620)))
-    assert (seen[0].state, seen[0].problems[0]) == ("no_microphone", "The microphone is gone.")
+    assert seen[0].state == "no_microphone"
+    assert seen[0].problems[0] == "The microphone is gone. It will be tried again."
     (missing, (back_s, listening)) = field.effort()
     assert (missing, listening) == ((0, "no_microphone"), None)
     assert back_s <= 3605

@@ -40,6 +40,7 @@ def test_classify_gives_every_label_for_every_file(bittern, write_audio):
         ("card/quiet.wav", "high", 0),
     ]
     assert all(float(row["score"]) > 0 for row in rows)
+    assert bittern.table("classify", "card", "--model", "tones.tflite", "-j", 2, status=1) == rows
 
 
 def test_the_shipped_model_names_nothing_in_silence_or_hiss(bittern, write_audio):

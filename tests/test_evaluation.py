@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bittern.card import Card, Label
-from bittern.config import load_settings, parse_settings
+from bittern.config import HilbertDetector, load_settings, parse_settings
 from bittern.config.rewriting import with_detector
 from bittern_tools.evaluation.scores import auc_and_cmap, matched_overlaps, merged
 from bittern_tools.evaluation.trial import Trial
@@ -176,7 +176,7 @@ def test_tuning_on_a_few_calls_finds_new_ones_and_keeps_the_rest_of_the_settings
     for seed in (0, 1):
         write_faint_calls(write_audio, f"few/{seed}", seed)
     write_faint_calls(write_audio, "new/a", 2, labelled=12)
-    said = bittern("tune", "few", "-c", "song", "-o", "tuned.yaml").stdout
+    said = bittern("tune", "few", "-c", "song", "-o", "tuned.yaml", "-j", 2).stdout
     before, tuned, left_out = map(float, re.search(r"all +12 +(.*)", said)[1].split())
     assert (before, tuned) == (0, 1)
     assert left_out > 0.8
@@ -199,9 +199,11 @@ def test_tuning_on_a_few_calls_finds_new_ones_and_keeps_the_rest_of_the_settings
 )
 def test_one_detector_is_rewritten_in_any_style(detectors):
     text = f"station: {{name: Étang}}\ndetectors: {detectors}".encode("utf-8-sig")
-    rewritten = with_detector(text, "a", {"type": "hilbert", "band_hz": [5, 50]})
+    rewritten = with_detector(text, "a", HilbertDetector(band_hz=(5, 15), smoothing_s=0.00001))
     expected = "station: {name: Étang}\n"
-    expected += "detectors: {a: {type: hilbert, band_hz: [5, 50]}, b: {type: energy}}"
+    expected += (
+        "detectors: {a: {type: hilbert, band_hz: [5, 15Hz], smoothing: 1e-5s}, b: {type: energy}}"
+    )
     assert parse_settings(rewritten) == parse_settings(expected)
     assert b"# kept" in rewritten
 

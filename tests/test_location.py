@@ -155,6 +155,19 @@ def test_a_dead_receiver_is_left_out_and_unrelated_sounds_get_no_position(locate
     assert not locate(array_m, noises)
 
 
+def test_many_files_give_the_same_tracks_with_any_number_of_jobs(bittern, write_audio, locate):
+    array_m = [(0, 0, 0), (20, 0, 0), (0, 20, 0), (20, 20, 0), (10, 10, 8)]
+    audio = heard_at(array_m, [(1.2, (4, 13, 6))])
+    locate(array_m, audio)
+    for name in "abc":
+        write_audio(f"card/{name}.wav", np.tile(audio, (3, 1)), 24_000)
+    Path("card/bad.wav").write_text("not audio")
+    command = "locate", "card", "--receivers", "array.csv", "-c", "c.yaml"
+    rows = bittern.table(*command, "-j", 2, status=1)
+    assert [int(row["track"]) for row in rows] == list(range(1, 10))
+    assert bittern.table(*command, "-j", 1, status=1) == rows
+
+
 def test_files_and_a_table_as_a_spreadsheet_saves_it_give_the_same_position(bittern, write_audio):
     array_m = [(0, 0, 0), (-20.5, 0, 0), (0, 20, 0), (-20, 20, 0), (-10, 10, 8)]
     audio = heard_at(array_m, [(1.2, (-4, 13, 6))])

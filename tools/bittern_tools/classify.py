@@ -1,6 +1,7 @@
 """A model's best score for each label in each file, through the station's own path."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from bittern.config import Classifier, Settings
 from bittern.core.station import Station
@@ -10,9 +11,10 @@ from bittern.model import Model
 from bittern.runner import run
 from bittern.setup import Setup
 from bittern.sources.file import AudioFile
-from bittern.sources.folders import find_audio, printable
+from bittern.sources.folders import find_audio, printable, size_bytes
 from bittern_tools import console
 from bittern_tools.bandwidth import band_warning
+from bittern_tools.pool import advancing, in_parallel
 
 
 class _BestScores(dict[str, float]):
@@ -35,37 +37,48 @@ class Scorer:
 
     def __call__(self, file: AudioFile) -> dict[str, float]:
         best = _BestScores(dict.fromkeys(self.labels, 0.0))
-        run(file, Station(self.setup, file.format), [best])
+        run(advancing(file), Station(self.setup, file.format), [best])
         return best
 
 
-def write_scores(audio: Iterable[str], model: Model) -> bool:
+class _Scored(NamedTuple):
+    scores: dict[str, float]
+    band_warning: str | None
+    oddity: str | None
+    damage: str | None
+
+
+def _score_file(scorer: Scorer, path: str) -> _Scored:
+    with AudioFile(path) as file:
+        scores = scorer(file)
+    warning = band_warning(scorer.setup, file.format.rate_hz, file.opening)
+    return _Scored(scores, warning, file.oddity, file.damage)
+
+
+def write_scores(audio: Iterable[str], model: Model, jobs: int | None) -> bool:
     """False if some file could not be read to its end."""
-    paths, scorer = find_audio(audio, console.warn), Scorer(model)
+    paths = find_audio(audio, console.warn)
     failed: list[str] = []
-    warned: set[str | None] = {None}
+    warned: set[str] = set()
 
-    def rows() -> Iterator[tuple[str, str, str]]:
-        for done, path in enumerate(paths):
-            show_share(done / len(paths))
-            try:
-                with AudioFile(path) as file:
-                    scores = scorer(file)
-                if (
-                    warning := band_warning(scorer.setup, file.format.rate_hz, file.opening)
-                ) not in warned:
-                    warned.add(warning)
-                    console.warn(str(warning))
-                if file.oddity:
-                    console.warn(f"{path} {file.oddity}.")
-                name = console.cell(printable(path))
-                yield from ((name, console.cell(k), f"{score:.7g}") for k, score in scores.items())
-                if file.damage:
-                    raise AudioError(file.damage)
-            except AudioError as error:
+    def rows(results: Iterable[tuple[str, _Scored | AudioError]]) -> Iterator[tuple[str, str, str]]:
+        for path, scored in results:
+            if reason := scored if isinstance(scored, AudioError) else scored.damage:
                 failed.append(path)
-                console.unreadable(path, error)
+                console.unreadable(path, reason)
+            if isinstance(scored, AudioError):
+                continue
+            if scored.band_warning and scored.band_warning not in warned:
+                warned.add(scored.band_warning)
+                console.warn(scored.band_warning)
+            if scored.oddity:
+                console.warn(f"{path} {scored.oddity}.")
+            name = console.cell(printable(path))
+            for label, score in scored.scores.items():
+                yield name, console.cell(label), f"{score:.7g}"
 
-    with console.progress("Classifying", beside_results=True) as show_share:
-        console.write_csv(("file", "label", "score"), rows())
+    with in_parallel(
+        "Classifying", _score_file, Scorer(model), paths, size_bytes, jobs, beside_results=True
+    ) as results:
+        console.write_csv(("file", "label", "score"), rows(results))
     return not failed

@@ -10,12 +10,13 @@ import click
 
 from bittern import __version__
 from bittern.errors import BitternError
-from bittern_tools import console, model_commands
+from bittern_tools import console
 from bittern_tools.comparison.command import compare
 from bittern_tools.discovery.command import discover
-from bittern_tools.field import commands as field_commands
+from bittern_tools.field.commands import check, clock, decode, install, plan, run, status
 from bittern_tools.location.command import locate
 from bittern_tools.measuring.command import measure
+from bittern_tools.model_commands import card, classify, evaluate, export, train, tune
 from bittern_tools.options import (
     PATH,
     SOMETHING_FAILED,
@@ -27,32 +28,12 @@ from bittern_tools.options import (
     time_expansion_option,
     timezone_option,
 )
-from bittern_tools.results import commands as results_commands
+from bittern_tools.results.commands import actions, detections, history
 from bittern_tools.review.command import precision, serve
 from bittern_tools.soundscape.command import soundscape
 
 
-@click.group(
-    commands=[
-        *field_commands.ALL,
-        *results_commands.ALL,
-        *model_commands.ALL,
-        compare,
-        discover,
-        locate,
-        measure,
-        serve,
-        precision,
-        soundscape,
-    ],
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-@click.version_option(__version__, message="bittern %(version)s")
-def bittern() -> None:
-    """An autonomous wildlife recorder. Start with `bittern demo`."""
-
-
-@bittern.command()
+@click.command()
 @click.option("-o", "--output", type=PATH, default="bittern-demo", show_default=True, metavar="DIR")
 def demo(output: Path) -> None:
     """Run the station on a synthetic scene, and show what it finds."""
@@ -61,7 +42,7 @@ def demo(output: Path) -> None:
     run_demo(output)
 
 
-@bittern.command()
+@click.command()
 @click.argument("preset", default="birds")
 def init(preset: str) -> None:
     """Print a commented settings file to start from.
@@ -73,7 +54,7 @@ def init(preset: str) -> None:
     click.echo(preset_text(preset), nl=False)
 
 
-@bittern.command()
+@click.command()
 @audio_argument
 @config_option
 @click.option(
@@ -123,7 +104,7 @@ def replay(
         sys.exit(SOMETHING_FAILED)
 
 
-@bittern.command()
+@click.command()
 @click.argument("data", type=PATH, required=False)
 @click.option(
     "--birdnet",
@@ -155,6 +136,32 @@ def benchmark(data: Path | None, birdnet: Path | None, arm: Path | None, quick: 
         report_latency(quick)
         report_filming(quick)
         report_live(quick)
+
+
+_SECTIONS = {
+    "Start": [demo, init],
+    "On the recorder": [plan, check, install, run, status, clock, decode],
+    "Results": [replay, serve, detections, actions, history, precision],
+    "Models and detectors": [classify, train, evaluate, tune, export, card, compare],
+    "Analysis": [measure, soundscape, discover, locate, benchmark],
+}
+
+
+class _InSections(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{c.name:<10}", c.get_short_help_str(200)) for c in commands])
+
+
+@click.group(
+    cls=_InSections,
+    commands=[command for commands in _SECTIONS.values() for command in commands],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, message="bittern %(version)s")
+def bittern() -> None:
+    """An autonomous wildlife recorder. Start with `bittern demo`."""
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ from bittern_tools.options import (
     SOMETHING_FAILED,
     audio_argument,
     config_option,
+    jobs_option,
     label_column_option,
     parsed_by,
 )
@@ -33,12 +34,13 @@ def _exit_unless(succeeded: bool) -> None:
 @click.command()
 @audio_argument
 @click.option("--model", default="provence", show_default=True, metavar="FILE")
-def classify(audio: tuple[str, ...], model: str) -> None:
+@jobs_option
+def classify(audio: tuple[str, ...], model: str, jobs: int | None) -> None:
     """Print each label's best score in each file, as CSV."""
     from bittern.model import load_model
     from bittern_tools.classify import write_scores
 
-    _exit_unless(write_scores(audio, load_model(model)))
+    _exit_unless(write_scores(audio, load_model(model), jobs))
 
 
 @click.command()
@@ -180,13 +182,9 @@ def evaluate(
 )
 @click.option("--detector", metavar="NAME", help="Which, if the settings have several.")
 @label_column_option
-def tune(
-    data: Path, config: str, output: Path, detector: str | None, label_column: str | None
-) -> None:
+@jobs_option
+def tune(**options: Any) -> None:
     """Fit a detector's settings to labelled calls."""
     from bittern_tools.evaluation import tune as work
 
-    _exit_unless(work.tune(data, config, output, detector, label_column))
-
-
-ALL = [classify, card, train, export, evaluate, tune]
+    _exit_unless(work.tune(**options))

@@ -39,7 +39,7 @@ jobs_option = click.option(
     "--jobs",
     type=click.IntRange(1, 256),
     metavar="N",
-    help="Files to analyse at once.  [default: up to one for each core]",
+    help="Processes to run at once.  [default: up to one for each core]",
 )
 timezone_option = click.option(
     "--timezone",

@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import (
     BrokenExecutor,
     Executor,
@@ -19,6 +19,10 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 from bittern.errors import AudioError, BitternError
+from bittern.events import Input
+from bittern.sources.file import AudioFile
+from bittern.sources.folders import size_bytes as file_bytes
+from bittern_tools import console
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -49,6 +53,15 @@ def advance(done_bytes: float) -> None:
             raise StoppedError
         # Only a progress bar reads this, so it has no lock: a lost update does no harm.
         _worker.done_bytes.value += done_bytes
+
+
+def advancing(file: AudioFile) -> Iterator[Input]:
+    """A file's inputs, for work that is as large as the file."""
+    frame_bytes, done = file_bytes(file.path) / max(1, file.frames), 0
+    for item in file:
+        yield item
+        advance((file.position - done) * frame_bytes)
+        done = file.position
 
 
 def attempt_each(
@@ -134,6 +147,28 @@ def local_pool(
     finally:
         stopping.value = True
         executor.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def in_parallel(
+    title: str,
+    work: Work[_Item, _Result],
+    context: object,
+    items: Sequence[_Item],
+    size_bytes: Callable[[_Item], int],
+    jobs: int | None = None,
+    beside_results: bool = False,
+) -> Iterator[Iterator[tuple[_Item, _Result | AudioError]]]:
+    """Each item with its result, on as many cores as the work is worth, under a progress bar.
+    Work that is not a file's gives as its size that of a file which would take as long to replay.
+    """
+    total_bytes = max(1, sum(map(size_bytes, items)))
+    jobs = max(1, min(jobs or usual_jobs(total_bytes), len(items)))
+    with (
+        console.progress(title, beside_results) as show_share,
+        local_pool(jobs, context, lambda done: show_share(min(1, done / total_bytes))) as pool,
+    ):
+        yield pool.map(work, items, size_bytes)
 
 
 def _start_worker(context: object, done_bytes: ctypes.c_double, stopping: ctypes.c_bool) -> None:

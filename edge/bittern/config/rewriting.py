@@ -1,14 +1,14 @@
 """Changes one detector in a settings file, and leaves the rest, with its comments, as it was."""
 
-import json
 from collections.abc import Mapping
 from contextlib import suppress
 
 import yaml
-from msgspec.structs import replace
+from msgspec.structs import fields, replace
 from yaml import Node, ScalarNode
 
 from bittern.config.reader import descend, parse_settings
+from bittern.config.sources import Detector
 from bittern.errors import BitternError
 
 
@@ -20,19 +20,31 @@ def _last_character(node: Node) -> int:
     return _last_character(last[1] if isinstance(last, tuple) else last)
 
 
-def with_detector(content: bytes, name: str, keys: Mapping[str, object]) -> bytes:
-    before, rewritten = parse_settings(content), _spliced(content, name, keys)
-    wanted = (
-        before.detectors
-        | parse_settings(json.dumps({"detectors": {name: keys}}, ensure_ascii=False)).detectors
-    )
+def _written(detector: Detector) -> dict[str, str]:
+    """Its keys, as a person would write them."""
+    keys = {"type": str(detector.__struct_config__.tag)}
+    for field in fields(detector):
+        value = getattr(detector, field.name)
+        if isinstance(value, tuple):
+            top = "top" if detector.is_open_topped else f"{value[1]:.15g}Hz"
+            keys[field.name] = f"[{value[0]:.15g}Hz, {top}]"
+        elif field.name != field.encode_name and value is not None:
+            keys[field.encode_name] = f"{value:.15g}s"
+        elif value is not None:
+            keys[field.name] = f"{value:.15g}"
+    return keys
+
+
+def with_detector(content: bytes, name: str, detector: Detector) -> bytes:
+    before, rewritten = parse_settings(content), _spliced(content, name, _written(detector))
+    wanted = before.detectors | {name: detector}
     with suppress(BitternError):
         if parse_settings(rewritten) == replace(before, detectors=wanted):
             return rewritten
     raise BitternError(f"'{name}' cannot be rewritten; write it out, with no YAML anchor or alias.")
 
 
-def _spliced(content: bytes, name: str, keys: Mapping[str, object]) -> bytes:
+def _spliced(content: bytes, name: str, keys: Mapping[str, str]) -> bytes:
     text = content.decode("utf-8-sig")
     root = yaml.compose(text, yaml.SafeLoader)
     assert root

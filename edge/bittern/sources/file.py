@@ -119,7 +119,7 @@ class AudioFile:
             self._resources = stack.pop_all()
 
         name, is_plain = Path(path).name, (self._file.subtype, self._file.channels) == ("PCM_16", 1)
-        self._path = path
+        self.path = path
         self._triggered = audio if is_plain and may_be_triggered(name, comment) else None
         self.start = start_time(name, fields, comment, zone)
         self.position = 0  # of the next frame
@@ -151,7 +151,7 @@ class AudioFile:
     def silences(self) -> Silences:
         if not self._triggered:
             return Silences()
-        with open_regular_file(self._path) as raw:
+        with open_regular_file(self.path) as raw:
             return Silences(find_silences(raw, self._triggered))
 
     @property

@@ -77,7 +77,7 @@ class MicrophoneFeed:
         except MicrophoneError as error:
             if isinstance(error, UnfitMicrophoneError) and self._described is None:
                 raise
-            yield from self._fail("no_microphone", str(error))
+            yield from self._fail("no_microphone", f"{error} It will be tried again.")
             return
         # One empty poll may only mean that this process was not run for a while.
         was_empty, self._was_empty = self._was_empty, item is None

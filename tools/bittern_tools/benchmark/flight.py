@@ -128,7 +128,8 @@ def score(flights: list[Flight]) -> Scores:
                 spurious += 1
                 continue
             miss_m = np.linalg.norm(located.fix.position_m - flight.positions_m[call])
-            answers_m = _by_single_peaks(take, survey.array, located)
+            with take:
+                answers_m = _by_single_peaks(take, survey.array, located)
             single_m = np.linalg.norm(answers_m - flight.positions_m[call], axis=1).min()
             found[call] = miss_m, located.fix.error_m, single_m
         rows.append(np.column_stack([ranges_m, found]))

@@ -13,6 +13,7 @@ from bittern.setup import Setup
 from bittern.sources.file import AudioFile
 from bittern_tools.evaluation.scores import Spans, matched_overlaps, merged, overlapping
 from bittern_tools.labels.recording import BACKGROUND, Recording
+from bittern_tools.pool import advancing
 
 
 class Counts(NamedTuple):
@@ -79,7 +80,7 @@ def find_calls(setup: Setup, audio: AudioFormat, inputs: Iterable[Input]) -> Spa
 
 def count_in_file(setup: Setup, recording: Recording) -> Counts:
     with AudioFile(recording.path, time_expansion=setup.settings.audio.time_expansion) as file:
-        found = find_calls(setup, file.format, file)
+        found = find_calls(setup, file.format, advancing(file))
     if file.damage:
         raise AudioError(file.damage)
     return Counts.of(call_spans(recording), found, file.position / file.format.rate_hz)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,7 @@ from bittern_tools import console
 from bittern_tools.evaluation.detectors import Counts, alone, count_in_file, is_timed
 from bittern_tools.evaluation.trial import Trial
 from bittern_tools.evaluation.units import score_units
-from bittern_tools.evaluation.windows import WindowScorer
+from bittern_tools.evaluation.windows import Windows, WindowScorer
 from bittern_tools.labels.folders import read_species_names
 from bittern_tools.labels.reading import Reader
 from bittern_tools.labels.recording import Recording
@@ -30,17 +29,19 @@ _LABELS_NAMED = 8
 def score_detector(
     detector: Detector, settings: Settings, recordings: Sequence[Recording], reader: Reader
 ) -> Counts:
-    count = partial(count_in_file, alone(detector, settings))
-    return Counts.total(reader.each(list(filter(is_timed, recordings)), count, "Listening"))
+    timed, setup = list(filter(is_timed, recordings)), alone(detector, settings)
+    return Counts.total(reader.in_parallel(timed, count_in_file, setup, "Listening"))
+
+
+def _with_scores(scorer: WindowScorer, recording: Recording) -> tuple[Recording, Windows]:
+    return recording, scorer(recording.path)
 
 
 def try_model(
     model: Model, recordings: Sequence[Recording], reader: Reader, like: Classifier | None = None
 ) -> Trial:
     scorer = WindowScorer(model, like)
-    trial = Trial(
-        model.card, reader.each(recordings, lambda each: (each, scorer(each.path)), "Scoring")
-    )
+    trial = Trial(model.card, reader.in_parallel(recordings, _with_scores, scorer, "Scoring"))
     if like and like.threshold is not None:
         trial.thresholds = np.full(len(trial.labels), like.threshold)
     return trial

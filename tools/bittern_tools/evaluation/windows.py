@@ -14,6 +14,7 @@ from bittern.model import Model
 from bittern.runner import run
 from bittern.setup import Setup
 from bittern.sources.file import AudioFile
+from bittern_tools.pool import advancing
 
 
 class Windows(NamedTuple):
@@ -54,7 +55,7 @@ class WindowScorer:
     def __call__(self, path: str) -> Windows:
         collector = _Collector(self.labels)
         with AudioFile(path) as file:
-            run(file, Station(self.setup, file.format), [collector])
+            run(advancing(file), Station(self.setup, file.format), [collector])
         if file.damage or not collector.rows:
             raise AudioError(file.damage or "it holds no audio")
         ends, rate_hz = sorted(collector.rows), file.format.rate_hz

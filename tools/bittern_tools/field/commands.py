@@ -193,6 +193,3 @@ def decode(payloads: tuple[str, ...], config: str) -> None:
         list(rows[0]),
         ([console.cell(v) if isinstance(v, str) else v for v in row.values()] for row in rows),
     )
-
-
-ALL = [run, check, plan, status, install, clock, decode]

@@ -6,9 +6,11 @@ from typing import TypeVar
 
 from bittern.errors import AudioError, BitternError
 from bittern.sources.file import AudioFile
+from bittern.sources.folders import size_bytes
 from bittern_tools import console
 from bittern_tools.labels.folders import LabelReader
 from bittern_tools.labels.recording import Recording
+from bittern_tools.pool import Work, in_parallel
 
 _ROUNDING_S = 0.05
 _Result = TypeVar("_Result")
@@ -46,9 +48,31 @@ class Reader:
                     if recording.path not in self._unreadable:
                         results.append(read(recording))
                 except AudioError as error:
-                    self._unreadable.add(recording.path)
-                    console.unreadable(recording.path, error)
+                    self._give_up_on(recording, error)
         return results
+
+    def in_parallel(
+        self,
+        recordings: Sequence[Recording],
+        work: Work[Recording, _Result],
+        context: object,
+        title: str,
+    ) -> list[_Result]:
+        """As `each`, for work that can be sent to another process."""
+        results, readable = [], [each for each in recordings if each.path not in self._unreadable]
+        with in_parallel(
+            title, work, context, readable, lambda each: size_bytes(each.path)
+        ) as done:
+            for recording, result in done:
+                if isinstance(result, AudioError):
+                    self._give_up_on(recording, result)
+                else:
+                    results.append(result)
+        return results
+
+    def _give_up_on(self, recording: Recording, error: AudioError) -> None:
+        self._unreadable.add(recording.path)
+        console.unreadable(recording.path, error)
 
 
 def _starts_too_late(recording: Recording) -> bool:

@@ -4,7 +4,13 @@ from pathlib import Path
 
 import click
 
-from bittern_tools.options import PATH, SOMETHING_FAILED, audio_argument, time_expansion_option
+from bittern_tools.options import (
+    PATH,
+    SOMETHING_FAILED,
+    audio_argument,
+    jobs_option,
+    time_expansion_option,
+)
 
 
 @click.command()
@@ -43,6 +49,7 @@ from bittern_tools.options import PATH, SOMETHING_FAILED, audio_argument, time_e
 )
 @click.option("--plot", type=PATH, metavar="FILE", help="Draw the tracks, as PNG, SVG or PDF.")
 @time_expansion_option
+@jobs_option
 def locate(
     audio: tuple[str, ...],
     receivers: Path,
@@ -53,6 +60,7 @@ def locate(
     heights: tuple[float, float] | None,
     plot: Path | None,
     time_expansion: int | None,
+    jobs: int | None,
 ) -> None:
     """Print where each call came from, in a multichannel file or synchronised files, as CSV."""
     from bittern.extras import require_extra
@@ -62,6 +70,8 @@ def locate(
     from bittern_tools.location.table import Request, write_locations
 
     medium = Medium.of(water, sound_speed)
-    request = Request(audio, receivers, config, medium, receiver_error, heights, time_expansion)
+    request = Request(
+        audio, receivers, config, medium, receiver_error, heights, time_expansion, jobs
+    )
     if not write_locations(request, plot):
         raise click.exceptions.Exit(SOMETHING_FAILED)

@@ -61,7 +61,7 @@ class Correlations:
         spectra = scipy.fft.rfft(windows, size)[:, bins].astype(np.complex128)
 
         wanted = _SPECTRUM_STEPS * size / len(bins)
-        frame_size = int(np.clip(wanted, 8, max(8, context.shape[1] // 12)))
+        frame_size = scipy.fft.next_fast_len(int(max(8, min(wanted, context.shape[1] // 12))), True)
         noise = np.array(
             [
                 np.interp(bins * frame_size / size, np.arange(len(power)), power)

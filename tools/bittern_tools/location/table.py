@@ -14,11 +14,12 @@ from bittern.sources.folders import find_audio, printable
 from bittern.utc import utc_text
 from bittern_tools import console
 from bittern_tools.bandwidth import band_warning
-from bittern_tools.location.calls import Located, Locator, find_calls, link
+from bittern_tools.location.calls import Located, Locator, Solved, find_calls, link
 from bittern_tools.location.geometry import Array, Medium
 from bittern_tools.location.receivers import Take, read_receivers, takes
 from bittern_tools.location.tracks import Tracks
 from bittern_tools.packaging import check_destination
+from bittern_tools.pool import advance, in_parallel
 
 _COLUMNS = (
     "start_s x_m y_m z_m error_m track file time_utc end_s label "
@@ -26,6 +27,7 @@ _COLUMNS = (
 )
 _LONGEST_DELAY_SAMPLES = 2**22
 _BAT_RATE_HZ = 192_000
+_BYTES_A_SAMPLE_IS_WORTH = 10
 
 
 class Request(NamedTuple):
@@ -36,6 +38,29 @@ class Request(NamedTuple):
     receiver_error_m: float | None = None
     heights_m: tuple[float, float] | None = None
     time_expansion: int | None = None
+    jobs: int | None = None
+
+
+class _Opened(NamedTuple):
+    take: Take
+    config: str
+
+
+def _worth_bytes(opened: _Opened) -> int:
+    return _BYTES_A_SAMPLE_IS_WORTH * opened.take.frames * len(opened.take.sources)
+
+
+def _solve(context: tuple[Array, dict[str, Setup]], opened: _Opened) -> tuple[list[Solved], int]:
+    """A take's calls, and how many more could not be located."""
+    (array, setups), (take, config) = context, opened
+    locator, solved, done = Locator(take, array), [], 0
+    with take:
+        for each in locator.solve(find_calls(take, setups[config])):
+            solved.append(each)
+            advance(_worth_bytes(opened) * (each.call.start - done) / take.frames)
+            done = each.call.start
+    advance(_worth_bytes(opened) * (1 - done / max(1, take.frames)))
+    return solved, locator.failures
 
 
 class Survey:
@@ -63,23 +88,36 @@ class Survey:
         self._describe_array()
 
     def __iter__(self) -> Iterator[tuple[Take, Located]]:
-        next_track = 1
-        with console.progress("Locating", beside_results=True) as show_share:
-            for done, paths in enumerate(self._takes):
+        next_track, opened = 1, list(self._opened())
+        with in_parallel(
+            "Locating",
+            _solve,
+            (self.array, self._setups),
+            opened,
+            _worth_bytes,
+            self._request.jobs,
+            beside_results=True,
+        ) as results:
+            for (take, _), result in results:
+                if isinstance(result, AudioError):
+                    self._give_up_on(take.sources[0][0], result)
+                    continue
+                solved, failures = result
                 tracks = Tracks(self.array.medium, next_track)
-                try:
-                    take, setup = self._open(paths)
-                    with take:
-                        locator, solved = Locator(take, self.array), []
-                        for each in locator.solve(find_calls(take, setup)):
-                            show_share((done + each.call.end / take.frames) / len(self._takes))
-                            solved.append(each)
-                        yield from ((take, each) for each in link(solved, take.rate_hz, tracks))
-                    self.unlocated += locator.failures
-                except AudioError as error:
-                    console.unreadable(paths[0], error)
-                    self.unreadable += 1
+                yield from ((take, each) for each in link(solved, take.rate_hz, tracks))
                 next_track = tracks.next_number
+                self.unlocated += failures
+
+    def _opened(self) -> Iterator[_Opened]:
+        for paths in self._takes:
+            try:
+                yield self._open(paths)
+            except AudioError as error:
+                self._give_up_on(paths[0], error)
+
+    def _give_up_on(self, path: str, error: AudioError) -> None:
+        console.unreadable(path, error)
+        self.unreadable += 1
 
     def _setup(self, config: str) -> Setup:
         if config not in self._setups:
@@ -88,7 +126,7 @@ class Survey:
             self._setups[config] = Setup.load(settings, folder)
         return self._setups[config]
 
-    def _open(self, paths: list[str]) -> tuple[Take, Setup]:
+    def _open(self, paths: list[str]) -> _Opened:
         request = self._request
         plain = with_time_expansion(Settings(), request.time_expansion)
         settings = self._setup(request.config).settings if request.config else plain
@@ -110,7 +148,7 @@ class Survey:
             raise BitternError("The settings have no detector or classifier to find calls with.")
         if detectors and not any(each.band_at(take.rate_hz) for each in detectors):
             raise BitternError(str(band_warning(setup, take.rate_hz)))
-        return take, setup
+        return _Opened(take, config)
 
     def _describe_array(self) -> None:
         everyone, medium = range(len(self._receivers)), self.array.medium

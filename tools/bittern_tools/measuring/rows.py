@@ -31,6 +31,7 @@ from bittern_tools.measuring.ranging import Reference
 from bittern_tools.pool import advance
 
 LONGEST_CALL_SAMPLES = 2**22
+BYTES_A_CALL_IS_WORTH = 20_000
 WHERE = ("file", "start_s", "end_s", "channel", "label", "event", "frame_samples", "snr_db")
 _COLUMNS = {
     "shape": shape.COLUMNS,
@@ -196,7 +197,7 @@ def measure_sheet(request: Request, sheet: Sheet) -> Measured:
                         measure_call(request, excerpt) | {"frame_samples": excerpt.frame_size},
                     )
                 )
-            advance(1)
+            advance(BYTES_A_CALL_IS_WORTH)
     if "clicks" in request.sets:
         _add_rhythm(found)
     name, columns = (

@@ -5,21 +5,25 @@ from collections.abc import Iterable, Iterator
 from bittern.errors import AudioError
 from bittern_tools import console
 from bittern_tools.measuring.calls import Sheet
-from bittern_tools.measuring.rows import WHERE, Measured, Request, measure_sheet
-from bittern_tools.pool import local_pool, usual_jobs
+from bittern_tools.measuring.rows import (
+    BYTES_A_CALL_IS_WORTH,
+    WHERE,
+    Measured,
+    Request,
+    measure_sheet,
+)
+from bittern_tools.pool import in_parallel
 
 _USUAL_CALLS_IN_A_FILE = 100
-_BYTES_A_CALL_IS_WORTH = 20_000  # of replay, which pools go by
 
 
-def _count(sheet: Sheet) -> int:
-    return _USUAL_CALLS_IN_A_FILE if sheet.calls is None else len(sheet.calls)
+def _worth_bytes(sheet: Sheet) -> int:
+    calls = _USUAL_CALLS_IN_A_FILE if sheet.calls is None else len(sheet.calls)
+    return BYTES_A_CALL_IS_WORTH * calls
 
 
 def write_measurements(request: Request, sheets: list[Sheet], jobs: int | None) -> bool:
     """False if some audio could not be read."""
-    total = sum(map(_count, sheets))
-    jobs = max(1, min(len(sheets), jobs or usual_jobs(total * _BYTES_A_CALL_IS_WORTH)))
     failures = 0
 
     def rows(results: Iterable[tuple[Sheet, Measured | AudioError]]) -> Iterator[list[object]]:
@@ -34,12 +38,8 @@ def write_measurements(request: Request, sheets: list[Sheet], jobs: int | None) 
                 console.warn(f"{sheet.path} has {calls} {reason}, with empty cells.")
             yield from measured.rows
 
-    with (
-        console.progress("Measuring", beside_results=True) as show_share,
-        local_pool(jobs, request, lambda done: show_share(min(1, done / max(1, total)))) as pool,
-    ):
-        results = pool.map(
-            measure_sheet, sheets, lambda each: _BYTES_A_CALL_IS_WORTH * _count(each)
-        )
+    with in_parallel(
+        "Measuring", measure_sheet, request, sheets, _worth_bytes, jobs, beside_results=True
+    ) as results:
         console.write_csv([*WHERE, *request.columns], rows(results))
     return not failures

@@ -136,6 +136,3 @@ def actions(folder: Path, by_day: bool) -> None:
     from bittern_tools.results.actions import write_actions
 
     write_actions(folder, by_day)
-
-
-ALL = [detections, history, actions]

@@ -26,7 +26,7 @@ from bittern.sources.folders import (
 )
 from bittern.sources.start_time import name_prefix, start_time
 from bittern_tools import console
-from bittern_tools.pool import local_pool, usual_jobs
+from bittern_tools.pool import in_parallel
 from bittern_tools.results.times import Moment
 from bittern_tools.soundscape.indices import BINS, Indices
 from bittern_tools.soundscape.intervals import Interval, Request, logged_intervals, measure_file
@@ -93,14 +93,9 @@ class Report:
                 )
             yield first
             yield from logged
-        total_bytes = max(1, sum(map(size_bytes, paths)))
-        shared = _shared_folders(paths)
-        jobs = max(1, min(self._jobs or usual_jobs(total_bytes), len(paths)))
-        with (
-            console.progress("Measuring") as show_share,
-            local_pool(jobs, self._request, lambda done: show_share(done / total_bytes)) as pool,
-        ):
-            for path, measured in pool.map(measure_file, paths, size_bytes):
+        shared, request, jobs = _shared_folders(paths), self._request, self._jobs
+        with in_parallel("Measuring", measure_file, request, paths, size_bytes, jobs) as results:
+            for path, measured in results:
                 if reason := measured if isinstance(measured, AudioError) else measured.damage:
                     console.unreadable(path, reason)
                     self.has_read_all = False
