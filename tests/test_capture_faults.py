@@ -37,7 +37,7 @@ def test_a_microphone_missing_at_boot_is_retried_for_ever_and_reported(field):
     assert (missing, listening) == ((0, "no_microphone"), None)
     assert back_s <= 3605
     assert field.starts_s() == [3620]
-    assert field.said.count("The microphone is gone.") == 1
+    assert field.said.count(seen[0].problems[0]) == 1
 
 
 def test_unplugging_closes_the_clip_and_later_times_are_right(field):

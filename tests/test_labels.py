@@ -9,6 +9,7 @@ from bittern.errors import BitternError
 from bittern_tools.labels.annotations import kind_of, read_audacity, read_raven
 from bittern_tools.labels.folders import LabelReader
 from bittern_tools.labels.recording import Call, Recording
+from bittern_tools.tables import MOST_COLUMNS, MOST_ROWS, TableRow, read_table
 from scenes import LOW_HZ, scene
 
 LABELS = "file,label\na.wav,wren\na.wav,owl\nsub/b.wav,\n"
@@ -235,3 +236,26 @@ def test_every_real_annotation_file_loads_with_all_its_rows(data, write_audio):
         shutil.copy(path, path.stem)
         (recording,) = LabelReader().read(Path(path.stem))
         assert set(recording.calls) == set(calls)
+
+
+@pytest.mark.parametrize(
+    "text", ["4000.5", "4000,5", "4,000.5", "4.000,5", "4 000,5", "4\N{NO-BREAK SPACE}000.5"]
+)
+def test_a_number_may_have_its_thousands_marked(text):
+    assert TableRow(Path(), 1, {"high_hz": text}).number("high_hz") == 4000.5
+
+
+def test_a_comma_marks_decimals_unless_its_row_has_decimal_points():
+    assert TableRow(Path(), 1, {"x": "4,125", "y": "0,5"}).number("x") == 4.125
+    assert TableRow(Path(), 1, {"x": "4.125", "y": "4 125"}).number("y") == 4125
+    with pytest.raises(BitternError, match="decimals or thousands"):
+        TableRow(Path(), 1, {"x": "4,125", "y": "0.5"}).number("x")
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"), [("\n" * (MOST_ROWS + 1), "rows"), ("," * MOST_COLUMNS, "columns")], ids=len
+)
+def test_a_table_past_a_limit_is_refused(tmp_path, more, cause):
+    (tmp_path / "a.csv").write_text(f"file,label{more}")
+    with pytest.raises(BitternError, match=f"limit of .* {cause}"):
+        read_table(tmp_path / "a.csv", ["file"])

@@ -107,10 +107,11 @@ def test_a_mistake_is_reported_with_its_line(right, wrong, message):
         ("#" * (LARGEST_FILE_BYTES + 1), "limit"),
         ("[" * 5000, "nested too deeply"),
         ("triggers: [" + "{}, " * 65 + "]", "limit of 64"),
-        ("triggers: &loop [*loop]", "key: value"),
+        ("triggers: &loop [*loop]", "aliases"),
+        (f"a: [&a [{'x,' * 999}], &b [{'*a,' * 60}], {'*b,' * 60}]", "aliases"),
         ("station: {name: Étang}".encode("cp1252"), "UTF-8"),
     ],
-    ids=["size", "depth", "length", "loop", "encoding"],
+    ids=["size", "depth", "length", "loop", "aliases", "encoding"],
 )
 def test_limits(text, message):
     with pytest.raises(BitternError, match=message):

@@ -182,6 +182,8 @@ def main() -> None:
         console.note(
             f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}."
         )
+    except MemoryError:
+        console.note("Error: There is not enough memory; try less audio, or fewer --jobs.")
     except click.Abort:
         console.note("Stopped.")
         sys.exit(128 + signal.SIGINT)

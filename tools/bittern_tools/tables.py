@@ -3,7 +3,9 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from operator import eq
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,9 +13,15 @@ from msgspec import Struct
 from bittern.errors import BitternError
 
 LARGEST_TABLE_BYTES = 256 * 2**20
+MOST_ROWS, MOST_COLUMNS = 2_000_000, 20_000
 _MOST_LINES_ABOVE_HEADER = 20
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
 _SEPARATORS = ",;\t|"
+_MAYBE_THOUSANDS, _POINTED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}"), re.compile(r"[-+]?\d+\.\d+")
+# Thousands are unmistakable where they are marked by a space, or before another mark for decimals.
+_GROUPED = re.compile(
+    r"[-+]?\d{1,3}(?P<mark>[.,\s])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+|(?<=\s\d{3}))"
+)
 
 
 class TableRow(Struct, frozen=True):
@@ -40,7 +48,15 @@ class TableRow(Struct, frozen=True):
         return BitternError(f"{self.place}: {sentence}")
 
     def signed_number(self, column: str) -> float:
-        text = self[column].replace(",", ".").replace("\N{MINUS SIGN}", "-")
+        text = self[column].replace("\N{MINUS SIGN}", "-")
+        if _MAYBE_THOUSANDS.fullmatch(text) and any(map(_POINTED.fullmatch, self.cells.values())):
+            raise self.mistake(
+                f"the comma of '{text}' in '{column}' could mark decimals or thousands; "
+                "use a dot or none."
+            )
+        if grouped := _GROUPED.fullmatch(text):
+            text = text.replace(grouped["mark"], "")
+        text = text.replace(",", ".")
         if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d\d?)?", text):
             raise self.mistake(f"'{self[column]}' in '{column}' is not a number.")
         return float(text)
@@ -65,9 +81,12 @@ def read_text(path: Path) -> str:
     if path.stat().st_size > LARGEST_TABLE_BYTES:
         raise BitternError(f"{path} is over the {LARGEST_TABLE_BYTES >> 20} MB limit for a table.")
     try:
-        return path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise BitternError(f"{path} is not in UTF-8; save it with that encoding.") from None
+    if text.count("\n") > MOST_ROWS:
+        raise BitternError(f"{path} is over the limit of {MOST_ROWS:,} rows; split it.")
+    return text
 
 
 def read_table(path: Path, required: Sequence[str]) -> list[TableRow]:
@@ -107,16 +126,18 @@ def _unquoted(cell: str) -> str:
 def _read_rows(
     path: Path, lines: list[str], first: int, separator: str, columns: list[str]
 ) -> list[TableRow]:
-    if twice := [name for name in columns if name and columns.count(name) > 1]:
+    if len(columns) > MOST_COLUMNS:
+        raise BitternError(f"{path} is over the limit of {MOST_COLUMNS:,} columns.")
+    if twice := [name for name, times in Counter(columns).items() if name and times > 1]:
         raise BitternError(f"{path}, line {first}: there are two columns named '{twice[0]}'.")
     rows = []
     for number, cells in split_lines(lines[first:], separator):
-        if not any(cells) or list(map(column_name, cells)) == columns:
+        is_header = len(cells) == len(columns) and all(map(eq, map(column_name, cells), columns))
+        if is_header or not any(cells):
             continue
         row = TableRow(path, first + number, dict(zip(columns, cells, strict=False)))
         if any(cells[len(columns) :]):
-            raise row.mistake(
-                f"this row has more cells than the header; is a '{separator}' unquoted?"
-            )
+            stray = "tab" if separator == "\t" else f"'{separator}'"
+            raise row.mistake(f"this row has more cells than the header; is a {stray} unquoted?")
         rows.append(row)
     return rows

@@ -27,6 +27,7 @@ from bittern.errors import BitternError, suggest
 LARGEST_FILE_BYTES = 256 * 1024
 MOST_ENTRIES = 64  # detectors, classifiers, triggers or actions
 MOST_LABELS = 10_000
+MOST_VALUES = 200_000
 _NULL = "tag:yaml.org,2002:null"
 
 
@@ -76,6 +77,7 @@ def parse_settings(text: str | bytes, origin: str = "settings") -> Settings:
         root = yaml.compose(text, yaml.SafeLoader)
         if root is None:
             return Settings()
+        _check_size(root)
         _check_version(root)
         settings: Settings = _read(root, Settings, "the file")
     except _MistakeError as error:
@@ -112,6 +114,20 @@ def _explain(error: yaml.MarkedYAMLError) -> str:
     began = error.context_mark.line + 1 if error.context_mark else line
     where = f"line {line}" if began == line else f"lines {began} to {line}"
     return f"{where}: this is not valid YAML ({error.problem})."
+
+
+def _check_size(root: Node) -> None:
+    """A few aliases can stand for any number of values."""
+    nodes = [root]
+    for node in nodes:
+        if isinstance(node, SequenceNode):
+            nodes += node.value
+        elif isinstance(node, MappingNode):
+            nodes += (value for _, value in node.value)
+        if len(nodes) > MOST_VALUES:
+            raise _MistakeError(
+                node, f"aliases make this over the limit of {MOST_VALUES:,} values."
+            )
 
 
 def _check_version(root: Node) -> None:

@@ -83,7 +83,7 @@ class LabelReader:
             classes.setdefault(self._find(audio, row["file"], row.place), []).append(row["label"])
         for row in read_table(events, ["file", "start_s", "end_s"]) if events else ():
             path, named = self._find(audio, row["file"], row.place), self._label_of(row)
-            spelt = {each.casefold(): each for each in classes.get(path, ()) if labels}
+            spelt = {each.casefold(): each for each in classes.get(path, ())} if labels else {}
             label = named or (min(spelt.values()) if len(spelt) == 1 else "") or UNNAMED
             has_times = bool(row["start_s"] or row["end_s"])
             if has_times:
