@@ -26,7 +26,9 @@ def random_model(random, states, dimensions):
     roots += np.eye(dimensions)
     whitening = np.linalg.inv(roots)
     model = GaussianHmm(first[0], transitions, whitening, (whitening @ means[..., None])[..., 0])
-    normals = map(scipy.stats.multivariate_normal, means, roots @ roots.transpose(0, 2, 1))
+    normals = map(
+        scipy.stats.multivariate_normal, means, roots @ roots.transpose(0, 2, 1), strict=True
+    )
     return model, first[0], transitions, list(normals)
 
 

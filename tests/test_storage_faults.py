@@ -255,7 +255,7 @@ def zero_a_middle_page(content):
         zero_a_middle_page,
         lambda content: content[:10_000],
         lambda content: bytes(60) + content[60:],
-        lambda content: content.replace(b"CREATE TABLE", b"CREATE \xffABLE", 1),
+        lambda content: content.replace(b"CREATE TABLE", b"CREATE \xffABLE"),
         lambda content: content[:18] + b"\x09" + content[19:],
         lambda content: content[:47] + b"\x09" + content[48:],
     ],

@@ -1,7 +1,7 @@
 """The card that a model carries: all that is needed to run it, and to judge whether to."""
 
 import math
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -10,8 +10,8 @@ USUAL_THRESHOLD = 0.5
 EARTH_RADIUS_KM = 6371
 
 Positive = Annotated[int, Meta(gt=0, lt=2**31)]
-Input: TypeAlias = Literal["log_mel", "waveform", "birdnet"]
-Output: TypeAlias = Literal["logits", "scores"]
+type Input = Literal["log_mel", "waveform", "birdnet"]
+type Output = Literal["logits", "scores"]
 
 
 class Features(Struct, frozen=True):
@@ -26,7 +26,7 @@ class Features(Struct, frozen=True):
     window_frames: Positive
 
     @classmethod
-    def of_waveform(cls, rate_hz: int, samples: int, high_hz: float) -> "Features":
+    def of_waveform(cls, rate_hz: int, samples: int, high_hz: float) -> Features:
         return cls(rate_hz, 1, 1, 1, 0, high_hz, samples)
 
     @property

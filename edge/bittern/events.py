@@ -6,14 +6,14 @@ A span is [start, end). Channels count from 1.
 
 import hashlib
 from datetime import datetime, timedelta
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from msgspec import Struct, json
 from numpy.typing import NDArray
 
 # Shaped (frames, channels). Full scale is the integer type's range, or 1 for floats.
-Samples: TypeAlias = NDArray[np.int16 | np.int32 | np.float32]
+type Samples = NDArray[np.int16 | np.int32 | np.float32]
 
 #: No sample is taken to be larger, since the power of its frame could overflow.
 LOUDEST = 2.0**32
@@ -21,15 +21,15 @@ LOUDEST = 2.0**32
 #: Gaps that a triggered recorder left: while the station was listening, and while it was not.
 NOT_TRIGGERED, NOT_TRIGGERED_IDLE = "not_triggered", "not_triggered_idle"
 
-Encoding: TypeAlias = Literal["int16", "int24", "int32", "float32"]
+type Encoding = Literal["int16", "int24", "int32", "float32"]
 
-Voice: TypeAlias = tuple[str, int, str]  # source, channel and label
+type Voice = tuple[str, int, str]  # source, channel and label
 
 # A rule's number, and whether this is the part of it that waits for confirmation.
-StageKey: TypeAlias = tuple[int, bool]
+type StageKey = tuple[int, bool]
 
-Medium: TypeAlias = Literal["audio", "video", "photo"]
-Track: TypeAlias = tuple[int, Medium]  # a rule's number, and what it keeps
+type Medium = Literal["audio", "video", "photo"]
+type Track = tuple[int, Medium]  # a rule's number, and what it keeps
 
 
 def event_id(stream_key: str, voice: Voice, start: int) -> str:
@@ -158,8 +158,8 @@ class Vitals(Message, frozen=True):
 
 
 # These come out again as events, in their place among the others.
-Fact: TypeAlias = ClockAnchor | Position | Microphone | Notice | Vitals
-Input: TypeAlias = Audio | Gap | End | Deafness | Shedding | Fact
+type Fact = ClockAnchor | Position | Microphone | Notice | Vitals
+type Input = Audio | Gap | End | Deafness | Shedding | Fact
 
 
 class Sound(Message, frozen=True):
@@ -330,7 +330,7 @@ class Levels(Message, frozen=True):
         return json.encode(self.levels_db).decode()
 
 
-_Clip: TypeAlias = ClipStart | ClipAudio | ClipEnd | ClipSaved
-Event: TypeAlias = (
+type _Clip = ClipStart | ClipAudio | ClipEnd | ClipSaved
+type Event = (
     Sound | Grouped | Trigger | Calling | Watching | Acted | _Clip | Effort | Tally | Levels | Fact
 )

@@ -69,7 +69,7 @@ class Setup:
         self.fingerprint = hashlib.sha256(described).hexdigest()[:12]
 
     @classmethod
-    def load(cls, settings: Settings, folder: Path = Path(), model: str | None = None) -> "Setup":
+    def load(cls, settings: Settings, folder: Path = Path(), model: str | None = None) -> Setup:
         """Loads the settings' models from `folder`, or else `model` in their place."""
         classifiers = settings.classifiers
         if model is None:

@@ -104,7 +104,7 @@ def cluster_pool(
             )
         except distributed.KilledWorker:
             raise BitternError(f"Workers keep dying; give them more memory, and {again}") from None
-        except (CancelledError, CommClosedError, distributed.client.ClosedClientError):
+        except CancelledError, CommClosedError, distributed.client.ClosedClientError:
             raise BitternError(f"The cluster has gone; {again}") from None
         finally:
             with suppress(Exception):  # A cluster that has gone needs no tidying.

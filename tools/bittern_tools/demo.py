@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ from bittern_tools.replay.batch import replay_files
 from bittern_tools.results.choice import Choice
 from bittern_tools.results.detections import Row, detection_rows
 
-Wave: TypeAlias = NDArray[np.float64]
+type Wave = NDArray[np.float64]
 
 RATE_HZ = 44_100
 _LENGTH_S = 50

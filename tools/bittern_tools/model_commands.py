@@ -54,7 +54,7 @@ def card(model: str) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(load_model(model).card)))
 
 
-def _place(context: click.Context, _: click.Parameter, value: Any) -> "Place | None":
+def _place(context: click.Context, _: click.Parameter, value: Any) -> Place | None:
     from bittern.card import Place
 
     return Place(*value) if value else None

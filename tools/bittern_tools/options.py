@@ -68,7 +68,7 @@ def parsed_by(name: str) -> Callable[[click.Context, click.Parameter, str | None
     return parse
 
 
-def load_setup(config: str) -> "Setup":
+def load_setup(config: str) -> Setup:
     from bittern.config import load_settings
     from bittern.setup import Setup
 

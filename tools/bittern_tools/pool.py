@@ -16,7 +16,7 @@ from concurrent.futures import (
     wait,
 )
 from contextlib import contextmanager
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from bittern.errors import AudioError, BitternError
 from bittern.events import Input
@@ -24,10 +24,8 @@ from bittern.sources.file import AudioFile
 from bittern.sources.folders import size_bytes as file_bytes
 from bittern_tools import console
 
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 #: Takes what every worker was given, and one item.
-Work: TypeAlias = Callable[[Any, _Item], _Result]
+type Work[Item, Result] = Callable[[Any, Item], Result]
 
 # A worker takes about as long to start as to analyse this much.
 _BYTES_WORTH_A_WORKER = 40e6
@@ -64,10 +62,10 @@ def advancing(file: AudioFile) -> Iterator[Input]:
         done = file.position
 
 
-def attempt_each(
-    work: Work[_Item, _Result], context: object, items: list[_Item]
-) -> list[_Result | AudioError]:
-    results: list[_Result | AudioError] = []
+def attempt_each[Item, Result](
+    work: Work[Item, Result], context: object, items: list[Item]
+) -> list[Result | AudioError]:
+    results: list[Result | AudioError] = []
     for item in items:
         try:
             results.append(work(context, item))
@@ -85,10 +83,10 @@ class Pool:
     ) -> None:
         self._submit, self._workers, self._while_waiting = submit, workers, while_waiting
 
-    def map(
-        self, work: Work[_Item, _Result], items: Iterable[_Item], size_bytes: Callable[[_Item], int]
-    ) -> Iterator[tuple[_Item, _Result | AudioError]]:
-        in_hand: deque[tuple[list[_Item], Future[list[Any]]]] = deque()
+    def map[Item, Result](
+        self, work: Work[Item, Result], items: Iterable[Item], size_bytes: Callable[[Item], int]
+    ) -> Iterator[tuple[Item, Result | AudioError]]:
+        in_hand: deque[tuple[list[Item], Future[list[Any]]]] = deque()
         for task in _tasks(items, size_bytes):
             in_hand.append((task, self._submit(work, task)))
             if len(in_hand) >= _TASKS_AHEAD_PER_WORKER * self._workers():
@@ -96,7 +94,9 @@ class Pool:
         while in_hand:
             yield from self._await(*in_hand.popleft())
 
-    def _await(self, task: list[_Item], future: Future[list[Any]]) -> Iterator[tuple[_Item, Any]]:
+    def _await[Item](
+        self, task: list[Item], future: Future[list[Any]]
+    ) -> Iterator[tuple[Item, Any]]:
         done = False
         while not done:
             done = bool(wait([future], _PROGRESS_INTERVAL_S).done)
@@ -104,8 +104,8 @@ class Pool:
         return zip(task, future.result(), strict=True)
 
 
-def _tasks(items: Iterable[_Item], size_bytes: Callable[[_Item], int]) -> Iterator[list[_Item]]:
-    task, total_bytes = list[_Item](), 0
+def _tasks[Item](items: Iterable[Item], size_bytes: Callable[[Item], int]) -> Iterator[list[Item]]:
+    task, total_bytes = list[Item](), 0
     for item in items:
         task.append(item)
         total_bytes += size_bytes(item)
@@ -117,7 +117,7 @@ def _tasks(items: Iterable[_Item], size_bytes: Callable[[_Item], int]) -> Iterat
 
 
 def usual_jobs(total_bytes: float) -> int:
-    return min(len(os.sched_getaffinity(0)), 1 + int(total_bytes / _BYTES_WORTH_A_WORKER))
+    return min(os.process_cpu_count() or 1, 1 + int(total_bytes / _BYTES_WORTH_A_WORKER))
 
 
 @contextmanager
@@ -150,15 +150,15 @@ def local_pool(
 
 
 @contextmanager
-def in_parallel(
+def in_parallel[Item, Result](
     title: str,
-    work: Work[_Item, _Result],
+    work: Work[Item, Result],
     context: object,
-    items: Sequence[_Item],
-    size_bytes: Callable[[_Item], int],
+    items: Sequence[Item],
+    size_bytes: Callable[[Item], int],
     jobs: int | None = None,
     beside_results: bool = False,
-) -> Iterator[Iterator[tuple[_Item, _Result | AudioError]]]:
+) -> Iterator[Iterator[tuple[Item, Result | AudioError]]]:
     """Each item with its result, on as many cores as the work is worth, under a progress bar.
     Work that is not a file's gives as its size that of a file which would take as long to replay.
     """
@@ -178,7 +178,9 @@ def _start_worker(context: object, done_bytes: ctypes.c_double, stopping: ctypes
         threading.Thread(target=_die_with, args=[parent], daemon=True).start()
 
 
-def _run_task(work: Work[_Item, _Result], task: list[_Item]) -> list[_Result | AudioError]:
+def _run_task[Item, Result](
+    work: Work[Item, Result], task: list[Item]
+) -> list[Result | AudioError]:
     return attempt_each(work, _worker.context, task)
 
 

@@ -5,7 +5,6 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from operator import eq
 from pathlib import Path
 
 from msgspec import Struct
@@ -132,9 +131,10 @@ def _read_rows(
         raise BitternError(f"{path}, line {first}: there are two columns named '{twice[0]}'.")
     rows = []
     for number, cells in split_lines(lines[first:], separator):
-        is_header = len(cells) == len(columns) and all(map(eq, map(column_name, cells), columns))
-        if is_header or not any(cells):
+        if not any(cells):
             continue
+        if column_name(cells[0]) == columns[0] and list(map(column_name, cells)) == columns:
+            continue  # Tables were joined, each with its header.
         row = TableRow(path, first + number, dict(zip(columns, cells, strict=False)))
         if any(cells[len(columns) :]):
             stray = "tab" if separator == "\t" else f"'{separator}'"

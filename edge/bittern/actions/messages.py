@@ -2,7 +2,6 @@
 
 import uuid
 from datetime import datetime
-from typing import TypeAlias
 
 from msgspec import Struct
 
@@ -50,7 +49,7 @@ class Heartbeat(Struct, frozen=True, kw_only=True, tag="heartbeat"):
     text: str
 
 
-Message: TypeAlias = Report | Heartbeat
+type Message = Report | Heartbeat
 
 
 class Author:

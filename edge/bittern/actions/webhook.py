@@ -45,7 +45,7 @@ class Webhook(Transport):
             connection.request("POST", target, msgspec.json.encode(message), headers)
             answer = connection.getresponse()
             answer.read(_LONGEST_ANSWER_BYTES)
-        except (http.client.HTTPException, ValueError):  # whose text could hold a header
+        except http.client.HTTPException, ValueError:  # whose text could hold a header
             raise LinkError("the exchange broke off") from None
         if not answer.isclosed():
             self.close()

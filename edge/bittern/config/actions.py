@@ -1,7 +1,7 @@
 """What a trigger can do. docs/actions.md explains each."""
 
 from collections.abc import Iterator
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 from msgspec import field
 
@@ -76,5 +76,5 @@ class SendAction(_Signal, frozen=True, kw_only=True, tag="send"):
     to: str
 
 
-Signal: TypeAlias = GpioAction | CommandAction | SendAction
-Action: TypeAlias = AudioAction | VideoAction | PhotoAction | Signal
+Signal = GpioAction | CommandAction | SendAction
+Action = AudioAction | VideoAction | PhotoAction | Signal

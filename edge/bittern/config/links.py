@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import partial
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 from msgspec import field
 
@@ -122,4 +122,4 @@ class LorawanLink(_StoredLink, frozen=True, kw_only=True, tag="lorawan"):
     acknowledged: Switch = False
 
 
-Link: TypeAlias = MqttLink | WebhookLink | SerialLink | LorawanLink
+Link = MqttLink | WebhookLink | SerialLink | LorawanLink

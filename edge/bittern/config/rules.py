@@ -1,7 +1,7 @@
 """A trigger: when it fires, and what it does. docs/settings.md explains them."""
 
 from collections.abc import Iterator
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from msgspec import field
 
@@ -9,8 +9,6 @@ from bittern.config.actions import Action, AudioAction, PhotoAction, Signal, Vid
 from bittern.config.field import Window
 from bittern.config.section import Period, Problem, Section, Wait
 from bittern.config.values import DECIBELS, Number
-
-_Kind = TypeVar("_Kind")
 
 
 class Selector(Section, frozen=True, kw_only=True):
@@ -56,7 +54,7 @@ class Rule(Section, frozen=True, kw_only=True):
     daily_cap: Annotated[int, Number(1, 1e6, whole=True)] | None = None
     do: tuple[Action, ...] = ()
 
-    def action(self, kind: type[_Kind]) -> _Kind | None:
+    def action[Kind](self, kind: type[Kind]) -> Kind | None:
         return next((action for action in self.do if isinstance(action, kind)), None)
 
     def actions(self, confirmed: bool) -> dict[int, Action]:

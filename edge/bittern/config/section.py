@@ -1,18 +1,19 @@
 """What every section of the settings is made of.
 
 A field's `Annotated` metadata parses its text. A field named for its unit is typed without the
-suffix where the user writes the unit: `before_s` is `before: 3s`.
+suffix where the user writes the unit: `before_s` is `before: 3s`. The reader inspects these
+types as it runs, so their aliases are plain assignments and not `type` statements.
 """
 
 from collections.abc import Iterator
-from typing import Annotated, ClassVar, TypeAlias
+from typing import Annotated, ClassVar
 
 from msgspec import Struct
 
 from bittern.config.values import DECIBELS, HERTZ, SECONDS, SHARE, Number, yes_or_no
 
 # The keys that lead from a section to a mistake, and a sentence about it.
-Problem: TypeAlias = tuple[tuple[str | int, ...], str]
+type Problem = tuple[tuple[str | int, ...], str]
 
 Frequency = Annotated[float, Number(0, 1e6, HERTZ)]
 Decibels = Annotated[float, Number(0, 200, DECIBELS)]

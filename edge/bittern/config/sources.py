@@ -1,7 +1,7 @@
 """Detectors, classifiers and groups of calls. docs/settings.md explains them."""
 
 from collections.abc import Iterator
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 from msgspec import field
 
@@ -100,7 +100,7 @@ class ClickDetector(_Detector, frozen=True, kw_only=True, tag="click"):
     echo_decay_db_per_s: _Decay = 500
 
 
-Detector: TypeAlias = EnergyDetector | HilbertDetector | RegionDetector | ClickDetector
+Detector = EnergyDetector | HilbertDetector | RegionDetector | ClickDetector
 
 
 class Group(Section, frozen=True, kw_only=True):

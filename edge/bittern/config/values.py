@@ -107,7 +107,7 @@ def parse_zone(text: str) -> tzinfo:
         return timezone(-offset if sign == "-" else offset)
     try:
         return ZoneInfo(text)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         names = sorted(available_timezones())
     for name in names:
         if name.casefold() == text.casefold().replace(" ", "_"):

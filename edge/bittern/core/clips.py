@@ -38,7 +38,7 @@ class _Recording(Struct):
     ongoing: dict[Voice, Sound] = {}
     ended: list[Sound] = []
 
-    def absorb(self, later: "_Recording") -> None:
+    def absorb(self, later: _Recording) -> None:
         self.start, self.until = min(self.start, later.start), max(self.until, later.until)
         self.ongoing |= later.ongoing
         self.ended += later.ended

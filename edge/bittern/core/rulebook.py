@@ -8,7 +8,7 @@ stages, each with its own cooldown and cap: false alarms can then use up only th
 import heapq
 from collections.abc import Callable, Iterable, Mapping
 from itertools import count
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -31,8 +31,8 @@ from bittern.events import (
 from bittern.setup import Setup
 
 # A selector's sources, with how late the sounds of each can be.
-_LagsOf: TypeAlias = Callable[[Selector], dict[str, int]]
-_Awaited: TypeAlias = Literal["unless", "confirm", "nothing"]
+type _LagsOf = Callable[[Selector], dict[str, int]]
+type _Awaited = Literal["unless", "confirm", "nothing"]
 
 
 class Ruling(NamedTuple):
@@ -44,7 +44,7 @@ class Ruling(NamedTuple):
     trigger: Trigger | None
 
 
-Heard: TypeAlias = Sound | Grouped | Ruling
+type Heard = Sound | Grouped | Ruling
 
 
 class _Stage(Matcher):

@@ -5,13 +5,12 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import lru_cache
-from typing import TypeAlias
 
 from bittern.config import Settings, TimeOfDay, Window
 from bittern.core.sun import DAY_S, MORNING_EVENTS, Sun
 from bittern.events import ClockAnchor
 
-Span: TypeAlias = tuple[float, float]
+type Span = tuple[float, float]
 
 _HOUR_S = 3600
 _WHOLE_DAY = TimeOfDay("midnight", 0), TimeOfDay("midnight", DAY_S)

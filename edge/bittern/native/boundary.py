@@ -1,7 +1,7 @@
 """Statuses, object lifetimes and arrays, as they cross into C."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,7 +10,7 @@ from bittern._core import ffi as ffi
 from bittern._core import lib as lib
 from bittern.errors import BitternError
 
-Floats: TypeAlias = NDArray[np.float32]
+type Floats = NDArray[np.float32]
 
 MIN_RATE_HZ: int = lib.BT_MIN_RATE_HZ
 MAX_RATE_HZ: int = lib.BT_MAX_RATE_HZ

@@ -27,7 +27,7 @@ from bittern.native.stages import mel_filterbank
 from bittern.quiet import silenced
 
 # LiteRT's C interface has changed between releases, and a mismatch would crash rather than fail.
-TESTED_SERIES = ("2.2", "2.3", "2.4")
+TESTED_SERIES = ("2.5",)
 
 OUTPUT_KINDS = {"logits": lib.BT_LOGITS, "scores": lib.BT_SCORES}
 _LONGEST_WINDOW_S = 60

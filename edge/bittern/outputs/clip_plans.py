@@ -49,7 +49,7 @@ class ClipPlan(Struct, frozen=True):
         labels = tuple(filter(None, [self.guano["Species Auto ID"]]))
         return ClipEnd(self.track, self.start, self.start + frames, reason, labels, self.score)
 
-    def closed_by(self, end: ClipEnd) -> "ClipPlan":
+    def closed_by(self, end: ClipEnd) -> ClipPlan:
         closing = {
             "Length": f"{(end.end - end.start) / self.audio.rate_hz:.3f}",
             "Species Auto ID": guano_list(end.labels),

@@ -10,6 +10,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
 from bittern.events import ClipEnd, ClipSaved
@@ -101,7 +102,7 @@ class Darkroom:
         self._job = None
 
     def _start(self, plan: ClipPlan, end: ClipEnd) -> _Job:
-        complaints = os.fdopen(os.memfd_create("ffmpeg"), "w+b")
+        complaints = TemporaryFile(dir="/dev/shm")  # noqa: SIM115 (closed with the job)
         process = programs.start(_command(self._folder, plan), subprocess.DEVNULL, complaints)
         programs.yield_to_capture(process)
         length_s = (end.end - end.start) / plan.audio.rate_hz

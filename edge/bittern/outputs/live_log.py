@@ -88,7 +88,7 @@ class LiveLog:
         try:
             try:
                 self._commit()
-            except (_DamagedLogError, ForeignLogError):
+            except _DamagedLogError, ForeignLogError:
                 self._set_aside()
                 self._commit()
         except (sqlite3.DatabaseError, OSError, _DamagedLogError) as error:

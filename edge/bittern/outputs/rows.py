@@ -3,7 +3,7 @@ an event twice is harmless, and a call or a span can be logged while it is still
 
 from collections.abc import Callable
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from bittern.events import (
     Acted,
@@ -20,7 +20,7 @@ from bittern.events import (
     Trigger,
 )
 
-Logged: TypeAlias = (
+type Logged = (
     Onset
     | Progress
     | Detection

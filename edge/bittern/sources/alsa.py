@@ -86,7 +86,7 @@ class Alsa:
             self._name = f"hw:CARD={self._name}"
         return self._name or "default"
 
-    def __call__(self) -> "AlsaDevice":
+    def __call__(self) -> AlsaDevice:
         return AlsaDevice(self.name(), self._settings)
 
 

@@ -74,7 +74,7 @@ class Gps:
                 with serial.Serial(self._port, self._baud, timeout=1) as port:
                     self.problem = None
                     self._read(port)
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 self.problem = f"The GPS at {self._port} cannot be read."
                 self._closed.wait(_RETRY_S)
 

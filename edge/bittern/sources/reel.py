@@ -38,7 +38,7 @@ class Reel:
                 self._bytes -= len(self._frames.popleft().packets)
                 self._first_number += 1
 
-    def cue(self, start_s: float, end_s: float) -> "Cue | None":
+    def cue(self, start_s: float, end_s: float) -> Cue | None:
         """From the last key frame at or before `start_s`, or else the first before `end_s`."""
         with self._lock:
             frames, first_number = list(self._frames), self._first_number

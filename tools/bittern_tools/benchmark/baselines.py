@@ -25,7 +25,7 @@ from bittern.model import Model
 from bittern.quiet import silenced
 from bittern.setup import Setup
 
-Floats = NDArray[np.float32]
+type Floats = NDArray[np.float32]
 Stage = Callable[[Floats], Any]
 _BATCH_FRAMES = 256
 

@@ -4,6 +4,7 @@ import time
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -22,10 +23,10 @@ def librosa_descriptors(samples: Floats, rate_hz: int) -> list[Floats]:
 
     size, feature = usual_frame_size(rate_hz), librosa.feature
     amplitude = np.abs(librosa.stft(samples, n_fft=size, hop_length=size // 4))
-    given = {"S": amplitude, "sr": rate_hz}
+    given: dict[str, Any] = {"S": amplitude, "sr": rate_hz}
     level_db = librosa.power_to_db(feature.melspectrogram(S=amplitude**2, sr=rate_hz, n_mels=12))
     centroids_hz = feature.spectral_centroid(**given)
-    tracks = [
+    tracks: list[Any] = [
         librosa.piptrack(**given, fmax=rate_hz / 2)[0],
         centroids_hz,
         feature.spectral_bandwidth(**given, centroid=centroids_hz),

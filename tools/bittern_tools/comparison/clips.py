@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,8 @@ from bittern_tools.evaluation.scores import holds_enough
 from bittern_tools.labels.recording import Recording
 from bittern_tools.whole_files import read_channels
 
-Truth: TypeAlias = NDArray[np.bool_]  # (clips, labels)
-Scores: TypeAlias = NDArray[np.floating]
+type Truth = NDArray[np.bool_]  # (clips, labels)
+type Scores = NDArray[np.floating]
 
 # As `bittern evaluate` cuts them.
 _WINDOWS_IN_A_CLIP, _MOST_WINDOWS_IN_A_WHOLE_CLIP = 4, 8

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby, islice
+from itertools import batched, groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -118,8 +118,8 @@ class Templates:
 
     def _describe(self, clips: Sequence[Clip]) -> Floats:
         seen, rows = self._look_at(clips), []
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
-            while some := list(islice(seen, _CLIPS_AT_ONCE)):
+        with ThreadPoolExecutor(os.process_cpu_count()) as threads:
+            for some in batched(seen, _CLIPS_AT_ONCE, strict=False):
                 matches = threads.map(
                     Gallery([each.picture for each in some]).best_matches, self._templates
                 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from os import cpu_count
+from os import process_cpu_count
 from threading import Event
 from typing import NamedTuple
 
@@ -75,7 +75,7 @@ def best_of(
             score -= chain.family.parameters(used, frames.shape[1]) * np.log(len(frames)) / 2
         return Settled(chain.model, chain.states, score, len(history), place)
 
-    with ThreadPoolExecutor(min(cpu_count() or 1, _MOST_THREADS)) as pool:
+    with ThreadPoolExecutor(min(process_cpu_count() or 1, _MOST_THREADS)) as pool:
         try:
             return max(pool.map(run, range(len(chains))), key=lambda settled: settled.score)
         finally:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import scipy.cluster.hierarchy
@@ -21,7 +21,7 @@ _PLAINLY_TWO = 0.5
 _MOST_PROPAGATED = 1000
 
 #: Gives sortings into those numbers of clusters.
-Sorter: TypeAlias = Callable[[Frames, range, int], Iterator[Integers]]
+type Sorter = Callable[[Frames, range, int], Iterator[Integers]]
 
 
 def by_ward(points: Frames, counts: range, seed: int) -> Iterator[Integers]:

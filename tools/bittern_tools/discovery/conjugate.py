@@ -1,13 +1,13 @@
 """Draws from the conjugate posteriors that both samplers use, for all states at once."""
 
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-Doubles: TypeAlias = NDArray[np.float64]
-Frames: TypeAlias = NDArray[np.float32]
-Integers: TypeAlias = NDArray[np.integer]
+type Doubles = NDArray[np.float64]
+type Frames = NDArray[np.float32]
+type Integers = NDArray[np.integer]
 
 _MEAN_WEIGHT = 0.05  # of the prior, in frames
 _SHARE_OF_VARIANCE = 0.1  # that one state is expected to have

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from string import ascii_uppercase
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,9 +34,6 @@ _CLIPS_FOR_A_FLOOR = 300
 _ACTIVE_DB = 8
 _GUARD_FRAMES = 32  # A sound that ends nearer to the end of a piece is heard again with the next.
 _MOST_RATE_RATIO = 4
-
-_Item = TypeVar("_Item", str, Source)
-_Result = TypeVar("_Result")
 
 
 class Request(NamedTuple):
@@ -169,9 +166,9 @@ class Discovery:
         self._each(self._sources, offer, "Reading")
         return [piece for *_, piece in sorted(kept, key=lambda each: each[1:3])]
 
-    def _each(
-        self, items: Sequence[_Item], work: Callable[[_Item], _Result], title: str
-    ) -> list[_Result]:
+    def _each[Item: (str, Source), Result](
+        self, items: Sequence[Item], work: Callable[[Item], Result], title: str
+    ) -> list[Result]:
         results = []
         with console.progress(title) as show_share:
             for done, item in enumerate(items):

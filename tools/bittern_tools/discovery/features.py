@@ -1,7 +1,7 @@
 """A file as a stream of MFCCs, of the C front end's mel bands above their noise floors."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.fft
@@ -25,7 +25,7 @@ _GREATEST_RANGE = 1e7  # Silence is taken to be no further below a piece's loude
 _LEAST_POWER = 1e-13
 
 #: Is told of a file that could be read only in part, and why.
-Damaged: TypeAlias = Callable[[str, str], None]
+type Damaged = Callable[[str, str], None]
 
 
 class Piece(NamedTuple):
@@ -109,7 +109,7 @@ def noise_floor(power: Frames) -> Frames:
     if heard.any() and totals.max() > 10 * np.percentile(totals[heard], _FLOOR_PERCENTILE):
         smooth = smooth[heard]
     rank = len(smooth) * _FLOOR_PERCENTILE // 100
-    least = max(_LEAST_POWER, power.max() / _GREATEST_RANGE)
+    least = max(_LEAST_POWER, float(power.max()) / _GREATEST_RANGE)
     floor: Frames = np.maximum(np.partition(smooth, rank, axis=0)[rank], least)
     return floor
 

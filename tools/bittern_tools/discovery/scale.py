@@ -128,7 +128,9 @@ def choose_scale(sources: Sequence[Source], wishes: Wishes) -> Scale:
     powers = [each.power for each in excerpts]
     are_clips = _look_cut(sources, powers) if wishes.are_clips is None else wishes.are_clips
     rises_db = decibels(np.mean([p.mean(axis=0) / np.median(p, axis=0) for p in powers], axis=0))
-    active = rises_db >= max(_LEAST_RISE_DB, _SHARE_OF_THE_CLEAREST * min(rises_db.max(), 20))
+    active = rises_db >= max(
+        _LEAST_RISE_DB, _SHARE_OF_THE_CLEAREST * min(float(rises_db.max()), 20)
+    )
     if wishes.band_hz or not active.any() or are_clips:
         active[:] = True
     else:

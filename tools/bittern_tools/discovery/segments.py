@@ -1,14 +1,14 @@
 """From a piece's frames to its sounds, and from each sound to one vector that describes it."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bittern_tools.discovery.conjugate import Frames
 
-Segments: TypeAlias = NDArray[np.intp]  # rows of first frame and end
+type Segments = NDArray[np.intp]  # rows of first frame and end
 
 SHORTEST_FRAMES, LONGEST_FRAMES = 4, 1000
 _LEAST_PEAK_DB = 5  # above the background
@@ -30,7 +30,7 @@ def _sounds(height_db: Frames, first: int, end: int) -> Iterator[tuple[int, int]
     while waiting:
         first, end = waiting.pop()
         part_db = height_db[first:end]
-        if end - first < SHORTEST_FRAMES or (peak_db := part_db.max()) < _LEAST_PEAK_DB:
+        if end - first < SHORTEST_FRAMES or (peak_db := float(part_db.max())) < _LEAST_PEAK_DB:
             continue
         edge_db = min(_MOST_EDGE_DB, _EDGE_SHARE * peak_db)
         before_db, after_db = np.maximum.accumulate(part_db), np.maximum.accumulate(part_db[::-1])

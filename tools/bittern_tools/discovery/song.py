@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,7 @@ SOUND = np.dtype(
         ("oddness", np.float32),
     ]
 )
-Sounds: TypeAlias = NDArray[Any]
+type Sounds = NDArray[Any]
 
 #: The label of a sound that is like no unit. Training takes it for background.
 OTHER = "other"
@@ -125,7 +125,7 @@ def _runs(units: list[int]) -> Iterator[tuple[int, ...]]:
             yield tuple(units[first : last + 1])
 
 
-_Bouts: TypeAlias = list[list[tuple[int, int]]]
+type _Bouts = list[list[tuple[int, int]]]
 
 
 def _without(bouts: _Bouts, run: tuple[int, ...]) -> tuple[_Bouts, list[list[int]]]:

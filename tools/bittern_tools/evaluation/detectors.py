@@ -28,7 +28,7 @@ class Counts(NamedTuple):
     open_s: float = 0  # of that
 
     @classmethod
-    def of(cls, labelled: Spans, found: Spans, length_s: float) -> "Counts":
+    def of(cls, labelled: Spans, found: Spans, length_s: float) -> Counts:
         if not len(labelled):
             return cls(found=len(found), empty_s=length_s, open_s=float(np.diff(found).sum()))
         calls, finds = overlapping(labelled, found)
@@ -39,7 +39,7 @@ class Counts(NamedTuple):
         return cls(len(spans), len(found), len(overlaps), sum(overlaps), len(set(calls.tolist())))
 
     @classmethod
-    def total(cls, each: Iterable["Counts"]) -> "Counts":
+    def total(cls, each: Iterable[Counts]) -> Counts:
         return cls(*map(sum, zip(*each, strict=True)))
 
     @property

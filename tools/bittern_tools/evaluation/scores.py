@@ -1,11 +1,11 @@
 """How well scores and detections agree with labels."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Spans: TypeAlias = NDArray[np.float64]  # rows of start and end
+type Spans = NDArray[np.float64]  # rows of start and end
 
 
 class Curve(NamedTuple):
@@ -15,7 +15,7 @@ class Curve(NamedTuple):
     false: NDArray[np.float64]
 
     @classmethod
-    def of(cls, truth: NDArray[np.bool_], scores: NDArray[np.floating]) -> "Curve":
+    def of(cls, truth: NDArray[np.bool_], scores: NDArray[np.floating]) -> Curve:
         order = np.argsort(-scores)
         last_of_tie = np.r_[np.diff(scores[order]) != 0, True]
         true, false = np.cumsum(truth[order]), np.cumsum(~truth[order])

@@ -22,8 +22,8 @@ _FEWEST_TRIES, _MOST_TRIES = 240, 2400
 _EDGE_WEIGHT = 0.15
 _MARGIN_S = 2, 10  # the least and the most
 
-_Point = NDArray[np.float64]
-Tunable = EnergyDetector | HilbertDetector | RegionDetector
+type _Point = NDArray[np.float64]
+type Tunable = EnergyDetector | HilbertDetector | RegionDetector
 
 
 class Excerpt(NamedTuple):
@@ -35,7 +35,7 @@ class Excerpt(NamedTuple):
     calls: Spans
 
     @classmethod
-    def read(cls, recording: Recording, time_expansion: int) -> "Excerpt":
+    def read(cls, recording: Recording, time_expansion: int) -> Excerpt:
         """People label one stretch of a long file, and the calls beyond it are no false alarms."""
         channels, rate_hz = read_channels(recording.path, time_expansion)
         calls = call_spans(recording)

@@ -1,6 +1,7 @@
 """`bittern tune`: the detector settings that best find some labelled calls."""
 
 from collections.abc import Sequence
+from itertools import batched
 from operator import itemgetter
 from pathlib import Path
 
@@ -64,10 +65,7 @@ def _fit(
         "Tuning", Searcher.search, searcher, tasks, lambda _: searcher.worth_bytes, jobs
     ) as results:
         found = [result for _, result in results if not isinstance(result, AudioError)]
-    return [
-        max(found[first : first + len(types)], key=itemgetter(0))[1]
-        for first in range(0, len(found), len(types))
-    ]
+    return [max(rivals, key=itemgetter(0))[1] for rivals in batched(found, len(types), strict=True)]
 
 
 def tune(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from bittern.errors import AudioError, BitternError
 from bittern.sources.file import AudioFile
@@ -13,7 +12,6 @@ from bittern_tools.labels.recording import Recording
 from bittern_tools.pool import Work, in_parallel
 
 _ROUNDING_S = 0.05
-_Result = TypeVar("_Result")
 
 
 class Reader:
@@ -37,9 +35,9 @@ class Reader:
             raise BitternError("There is no labelled audio that can be read.")
         return [recording for recording, _ in checked]
 
-    def each(
-        self, recordings: Sequence[Recording], read: Callable[[Recording], _Result], title: str
-    ) -> list[_Result]:
+    def each[Result](
+        self, recordings: Sequence[Recording], read: Callable[[Recording], Result], title: str
+    ) -> list[Result]:
         results = []
         with console.progress(title) as show_share:
             for done, recording in enumerate(recordings):
@@ -51,13 +49,13 @@ class Reader:
                     self._give_up_on(recording, error)
         return results
 
-    def in_parallel(
+    def in_parallel[Result](
         self,
         recordings: Sequence[Recording],
-        work: Work[Recording, _Result],
+        work: Work[Recording, Result],
         context: object,
         title: str,
-    ) -> list[_Result]:
+    ) -> list[Result]:
         """As `each`, for work that can be sent to another process."""
         results, readable = [], [each for each in recordings if each.path not in self._unreadable]
         with in_parallel(

@@ -26,7 +26,7 @@ class Recording(Struct, frozen=True):
     calls: tuple[Call, ...] = ()
 
     @classmethod
-    def of(cls, path: str, labels: Iterable[str], calls: Iterable[Call] = ()) -> "Recording":
+    def of(cls, path: str, labels: Iterable[str], calls: Iterable[Call] = ()) -> Recording:
         in_order = sorted(set(calls), key=lambda call: call[:3])
         return cls(path, tuple(sorted(set(labels))), tuple(in_order))
 

@@ -1,13 +1,13 @@
 """The weighted cross-correlation of one call between each pair of receivers, as its peaks."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
 import scipy.ndimage
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 _PEAKS_KEPT = 10
 _SPECTRUM_STEPS = 48  # across the call's band
@@ -61,7 +61,7 @@ class Correlations:
         spectra = scipy.fft.rfft(windows, size)[:, bins].astype(np.complex128)
 
         wanted = _SPECTRUM_STEPS * size / len(bins)
-        frame_size = scipy.fft.next_fast_len(int(max(8, min(wanted, context.shape[1] // 12))), True)
+        frame_size = int(np.clip(wanted, 8, max(8, context.shape[1] // 12)))
         noise = np.array(
             [
                 np.interp(bins * frame_size / size, np.arange(len(power)), power)

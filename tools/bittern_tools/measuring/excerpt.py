@@ -2,7 +2,7 @@
 
 import math
 from functools import cache, cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from bittern.native import Filterbank, Floats
 
-Band: TypeAlias = tuple[float, float]
-Values: TypeAlias = dict[str, float]  # by column; what cannot be told is left out
+type Band = tuple[float, float]
+type Values = dict[str, float]  # by column; what cannot be told is left out
 
 EDGE = 0.01  # A call lasts while it is within 20 dB of its peak.
 CONTEXT_FRAMES = 8

@@ -13,7 +13,7 @@ USUAL_CEILING_HZ = 5500
 _FRAME_SIZE, _EDGE_SHARE = 550, 1 / 220
 _MOST_FRAMES = 500
 
-Doubles = NDArray[np.float64]
+type Doubles = NDArray[np.float64]
 
 
 def _burg(frames: Doubles, order: int) -> Doubles:

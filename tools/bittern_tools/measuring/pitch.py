@@ -18,7 +18,7 @@ _VOICED, _SILENT = 0.45, 0.1
 _OCTAVE_COST, _JUMP_COST, _SWITCH_COST = 0.05, 0.35, 0.14
 _LEAST_FRAME_SIZE, _MOST_FRAMES = 128, 2000
 
-Doubles = NDArray[np.float64]
+type Doubles = NDArray[np.float64]
 
 
 class Track(NamedTuple):

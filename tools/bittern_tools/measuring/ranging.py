@@ -14,7 +14,7 @@ FURTHEST_M = 50_000
 _LEAST_SNR, _LEAST_TOP_HZ = 4, 1000
 _BAND_DROP_DB = 20
 
-Doubles = NDArray[np.float64]
+type Doubles = NDArray[np.float64]
 
 
 def absorption_db_per_m(hertz: Doubles, temperature_c: float) -> Doubles:

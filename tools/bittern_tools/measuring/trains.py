@@ -11,7 +11,7 @@ _LOOK_BACK = 16  # clicks
 _JITTER = 0.04  # the usual change from one interval to the next, as a share
 _MISSED_CLICK_COST, _LEAST_EVIDENCE, _LEAST_CLICKS = 3, 9, 5
 
-Doubles = NDArray[np.float64]
+type Doubles = NDArray[np.float64]
 
 
 def _chains(times_s: Doubles) -> Iterator[list[int]]:

@@ -72,7 +72,7 @@ def _jumps(numbers: np.ndarray, hertz: np.ndarray) -> int:
 def measure(call: Excerpt, range_hz: Band | None, ceiling_hz: float | None) -> Values:
     if not call.extent:
         return {}
-    samples, values = call.heard, Values()
+    samples, values = call.heard, dict[str, float]()
     track = pitch.track(samples, call.rate_hz, range_hz) if range_hz else _track(call, samples)
     if not track or len(track.hertz) < _LEAST_FRAMES:
         return {}

@@ -44,7 +44,7 @@ class OwnShare:
         now = list(self._ears.tallies())
         at_start, at_end = (self._tallies_at.get(edge, now) for edge in (self._start, self._end))
         return [
-            Tally(first.source, *map(sub, astuple(last)[1:], astuple(first)[1:]))
+            Tally(first.source, *map(sub, astuple(last)[1:], astuple(first)[1:], strict=True))
             for first, last in zip(at_start, at_end, strict=True)
         ]
 

@@ -28,7 +28,7 @@ def parse_bound(text: str, is_end: bool) -> datetime:
                 f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}{rest.upper().replace(' ', '')}"
             )
             return time + timedelta(days=is_end and not hour)
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             pass
     raise BitternError(
         f"'{text}' is not a time with the year first, such as 2027-04-01, 2027-04-01T06:30 "
@@ -71,7 +71,7 @@ class Choice(Struct, frozen=True, kw_only=True):
             not self.verdicts or (verdict or UNREVIEWED) in self.verdicts
         )
 
-    def as_logged_in(self, folders: Iterable[Path]) -> "Choice":
+    def as_logged_in(self, folders: Iterable[Path]) -> Choice:
         """With names as the logs spell them. A misspelt one would otherwise just find nothing."""
         if not (self.labels or self.sources):
             return self

@@ -38,7 +38,7 @@ def _filters(command: Callable[..., None]) -> Callable[..., None]:
 
 def _chosen(
     folders: tuple[Path, ...], start: str | None, end: str | None, **others: Any
-) -> tuple[list[Path], "Choice"]:
+) -> tuple[list[Path], Choice]:
     from bittern_tools.results.choice import Choice, parse_bound
     from bittern_tools.results.deployments import find_deployments
 

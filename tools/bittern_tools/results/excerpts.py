@@ -27,7 +27,7 @@ def kept_file(folder: Path, path: str) -> Path:
         file = (folder / path).resolve()
         if file.is_relative_to(folder.resolve()) and file.suffix in _MEDIA and file.is_file():
             return file
-    except (OSError, RuntimeError, ValueError):
+    except OSError, RuntimeError, ValueError:
         pass
     raise AudioError("it is not in the deployment's folder")
 

@@ -7,7 +7,7 @@ from datetime import tzinfo
 from functools import cache, lru_cache
 from itertools import groupby
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -15,8 +15,6 @@ from bittern.card import Card, Label
 from bittern.config import parse_zone
 from bittern.events import Effort
 from bittern_tools.results.times import StreamClock
-
-_Row = TypeVar("_Row")
 
 _PARTS = """
     SELECT stream, setup, streams.key, file, likeness, coalesce(folder, ''),
@@ -134,11 +132,11 @@ def logged_parts(log: sqlite3.Connection, every_setup: bool = False) -> Iterator
         yield LoggedPart(stream, setup, *facts, *about(stream, setup))  # type: ignore[call-arg]
 
 
-def in_order(
+def in_order[Row](
     parts: Iterable[LoggedPart],
-    rows_of: Callable[[LoggedPart], Iterable[_Row]],
-    key: Callable[[_Row], Any],
-) -> Iterator[_Row]:
+    rows_of: Callable[[LoggedPart], Iterable[Row]],
+    key: Callable[[Row], Any],
+) -> Iterator[Row]:
     """Part by part, but for the calls that ran on into a file, which go among its own."""
     for _, of_one_name in groupby(parts, attrgetter("file", "likeness")):
         alike = list(of_one_name)

@@ -25,7 +25,7 @@ class Place(NamedTuple):
     series: str  # its files' names, without their times
 
     @classmethod
-    def of(cls, deployment: Path, part: LoggedPart) -> "Place":
+    def of(cls, deployment: Path, part: LoggedPart) -> Place:
         return cls(part.setup.station, deployment, part.folder, name_prefix(part.file))
 
 

@@ -7,14 +7,14 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from bittern.errors import BitternError
 from bittern.layout import REVIEW_NAME
 from bittern.utc import utc_text
 
 REVIEW_VERSION = 1
-Judgement: TypeAlias = Literal["right", "wrong", "relabelled"]
+type Judgement = Literal["right", "wrong", "relabelled"]
 
 _APPLICATION_ID = int.from_bytes(b"Btrv")
 _SCHEMA = """
@@ -45,7 +45,7 @@ class Subject(NamedTuple):
     start: int
     end: int
 
-    def overlap(self, other: "Subject") -> float:
+    def overlap(self, other: Subject) -> float:
         """Intersection over union."""
         shared = min(self.end, other.end) - max(self.start, other.start)
         return shared / max(1, max(self.end, other.end) - min(self.start, other.start))

@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,8 +18,8 @@ from bittern_tools.results.logged import LoggedPart, logged_parts
 from bittern_tools.results.verdicts import Subject, Verdict, Verdicts
 from bittern_tools.review.hours import HOUR_S, Hours, Outage
 
-Kind: TypeAlias = tuple[str, str]  # a source and a label
-Indices: TypeAlias = NDArray[np.intp]
+type Kind = tuple[str, str]  # a source and a label
+type Indices = NDArray[np.intp]
 
 VERDICTS = ("unreviewed", "right", "wrong", "relabelled")
 UNDATED = np.iinfo(np.int32).min
@@ -56,7 +56,7 @@ def _latest_at(starts: NDArray[np.complex128], places: NDArray[np.complex128]) -
 
 
 class Catalogue:
-    def __init__(self, folder: Path, kinds: dict[Kind, int], before: "Catalogue | None") -> None:
+    def __init__(self, folder: Path, kinds: dict[Kind, int], before: Catalogue | None) -> None:
         """It numbers new kinds in `kinds`, and reads only the rows that `before` could not know."""
         self.folder, self._kinds = folder, kinds
         self.status: Status = read_totals(folder)
@@ -91,7 +91,7 @@ class Catalogue:
         self.named = self.kind.copy()  # after any relabelling
         self.has_labels = bool((self.score_bin < len(SCORE_EDGES)).any())
 
-    def _read_rows(self, log: sqlite3.Connection, before: "Catalogue | None") -> NDArray[Any]:
+    def _read_rows(self, log: sqlite3.Connection, before: Catalogue | None) -> NDArray[Any]:
         settled, since = np.empty(0, _ROW), (0, 0)
         if before and len(before._logged) and before._streams.items() <= self._streams.items():
             stream, start = before._logged[-1].tolist()[:2]

@@ -1,7 +1,7 @@
 """The usual acoustic indices, gathered block by block. docs/soundscape.md defines them."""
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ BINS = FRAME_SIZE // 2
 _ENVELOPE_SIZE = 512
 _LEAST_FRAMES = 8
 _LEAST_BINS = 2
-Band: TypeAlias = tuple[float, float]
+type Band = tuple[float, float]
 
 
 class Bands(NamedTuple):

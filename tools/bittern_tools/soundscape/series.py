@@ -20,7 +20,7 @@ _INDICES = len(Indices._fields)
 _EPOCH_ORDINAL = 719_163
 _DAY_S = 86_400
 
-Doubles = NDArray[np.float64]
+type Doubles = NDArray[np.float64]
 
 
 class Columns(NamedTuple):

@@ -21,7 +21,9 @@ with silenced():
 
 ABREAST = 2  # operations at a time
 tf.config.threading.set_inter_op_parallelism_threads(ABREAST)
-tf.config.threading.set_intra_op_parallelism_threads(max(1, (os.cpu_count() or 1) // ABREAST))
+tf.config.threading.set_intra_op_parallelism_threads(
+    max(1, (os.process_cpu_count() or 1) // ABREAST)
+)
 
 __all__ = ["ABREAST", "keras", "load_keras", "tf", "to_tflite"]
 

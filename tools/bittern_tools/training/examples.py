@@ -4,7 +4,7 @@ With a handful of clips for each class, a network would otherwise learn each cli
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from bittern.card import Features
 from bittern.native import decibels, window_features
 from bittern_tools.training.spectrograms import Spectrogram
 
-Floats: TypeAlias = NDArray[np.float32]
+type Floats = NDArray[np.float32]
 
 FRAMES_PER_STEP = 8  # of the network's output
 #: As a step's target: the class is somewhere in the window. It loses to 1, and wins over 0.

@@ -1,8 +1,6 @@
 """Made-up sounds of no class. Most of what a station will ever hear is like these, and a user's
 clips hold little of it."""
 
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,7 +8,7 @@ from bittern.card import Features
 from bittern.native import mel_filterbank
 from bittern_tools.training.spectrograms import Spectrogram
 
-Wave: TypeAlias = NDArray[np.float64]
+type Wave = NDArray[np.float64]
 
 _WINDOWS_EACH = 3
 _OF_EACH_KIND = 100

@@ -35,7 +35,7 @@ class Spectrogram(Struct, frozen=True):
             during[first : last + 1] = True
         return int((level_db[during].max(axis=0) - np.median(level_db, axis=0)).argmax())
 
-    def quiet_parts(self, window_frames: int) -> Iterator["Spectrogram"]:
+    def quiet_parts(self, window_frames: int) -> Iterator[Spectrogram]:
         """The background between the timed calls of a long recording."""
         if self.landmarks is not None or not self.calls:
             return
