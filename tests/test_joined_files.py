@@ -133,6 +133,28 @@ def test_seams_between_stretches_do_not_show(replay, bittern, write_card, calls)
     assert totals("out") == totals("one")
 
 
+@pytest.mark.parametrize("cooldown", ["0s", "1s"])
+@pytest.mark.parametrize(
+    ("rule", "firings"),
+    [
+        ("when: {label: high, unless: {label: low, within: 60s}}", 0),
+        ("when: {label: high, unless: {label: low, within: 40s}}", 2),
+        ("when: {label: high, unless: {source: bouts, within: 60s}}", 0),
+        ("when: {label: low}, confirm: {label: high, within: 60s}", 2),
+        ("when: {label: low}, confirm: {label: high, within: 40s}", 0),
+    ],
+)
+def test_unless_and_confirm_look_across_a_seam(
+    replay, bittern, write_card, rule, firings, cooldown
+):
+    seam = near_seams((-27.9, -27.8, LOW_HZ), (-27.7, -27.6, LOW_HZ), (24.1, 24.3, HIGH_HZ))
+    write_card("card", seam, 60)
+    triggers = f"triggers: [{{{rule}, cooldown: {cooldown}, do: [audio]}}]"
+    rows = replay("card", settings=SITE.partition("triggers")[0] + triggers)
+    assert [row["label"] for row in rows if row["label"]] == ["low", "high"] * 2
+    assert len(bittern.table("actions", "out")) == firings
+
+
 def test_a_chorus_that_outlasts_the_margins_is_covered_once(replay, write_card):
     notes = [(0.4 * note, 0.4 * note + 0.1, LOW_HZ) for note in range(-140, 140)]
     write_card("card", near_seams(*notes), 60)

@@ -178,6 +178,8 @@ class Sound(Message, frozen=True):
     start_hz: float = 0
     end_hz: float = 0
     peak_hz: float = 0
+    # Another part of a replay reports it. Here it only speaks for or against other calls.
+    is_hearsay: bool = False
 
     @property
     def voice(self) -> Voice:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from msgspec.structs import astuple
+
 from bittern.config import Group, Settings
 from bittern.events import Detection, Grouped, Onset, Progress, Sound
 
@@ -34,18 +36,18 @@ class _Gatherer:
             max(last.score, call.score),
             min(last.low_hz, call.low_hz),
             max(last.high_hz, call.high_hz),
+            is_hearsay=call.is_hearsay,
         )
         has_ended = type(call) is Detection
         self.due = call.end + self._max_gap + self._call_lag if has_ended else None
         if self._calls >= self._min_calls:
             yield self._sound
-            if has_ended:
+            if has_ended and not call.is_hearsay:
                 yield Grouped(call.known_at, self._sound, self._calls)
 
     def close(self, now: int) -> Iterator[Sound]:
         if (last := self._sound) and self._calls >= self._min_calls:
-            about = last.source, last.channel, "", last.score, last.low_hz, last.high_hz
-            yield Detection(now, last.start, last.end, *about)
+            yield Detection(now, *astuple(last)[1:])
         self._sound, self._calls, self.due = None, 0, None
 
 
@@ -54,7 +56,7 @@ class Grouper:
         """`lags` has the detectors that are running."""
         self._groups = {name: group for name, group in settings.groups.items() if group.of in lags}
         self._call_lags, self._rate_hz = lags, rate_hz
-        self._gatherers: dict[tuple[str, int], list[_Gatherer]] = {}
+        self._gatherers: dict[tuple[str, int, bool], list[_Gatherer]] = {}
         #: How far a group's events can trail it, unless its first calls outlast their own lag.
         self.lags = {
             name: group.min_calls * (round(group.max_gap_s * rate_hz) + lags[group.of] + 1)
@@ -85,7 +87,7 @@ class Grouper:
             yield from gatherer.close(due + 1)
 
     def _gatherers_of(self, call: Sound) -> list[_Gatherer]:
-        if (key := (call.source, call.channel)) not in self._gatherers:
+        if (key := (call.source, call.channel, call.is_hearsay)) not in self._gatherers:
             self._gatherers[key] = [
                 _Gatherer(name, group, self._call_lags[group.of], self._rate_hz)
                 for name, group in self._groups.items()

@@ -129,9 +129,10 @@ class Rulebook:
             if isinstance(sound, Grouped):
                 heard.append(sound)
                 continue
-            if sound.source not in groups:  # To all but the rules, a group is its calls.
+            # To all but the rules, a group is its calls.
+            if not (sound.is_hearsay or sound.source in groups):
                 heard.append(sound)
-            for stage in self._stages[sound.source]:
+            for stage in () if sound.is_hearsay else self._stages[sound.source]:
                 if not stage.matches(sound):
                     continue
                 if stage.against or stage.support:

@@ -2,6 +2,7 @@
 
 Calls come in runs: the pieces of one long sound, or calls that a group would gather. A run belongs
 to the stretch in which it begins, as far as that one's run-out goes. The next takes over the rest.
+What is a neighbour's goes on as hearsay, so that `unless` and `confirm` look across a seam.
 """
 
 from collections.abc import Iterable, Iterator
@@ -61,11 +62,11 @@ class OwnShare:
             if type(sound) is Onset and sound.start - last_end > self._longest_pause[sound.source]:
                 since = sound.start
             self._runs[voice] = since, sound.end
-            if since >= self._end:
-                continue
-            if since >= self._start or sound.start >= self._takeover:
+            if since < self._end and (since >= self._start or sound.start >= self._takeover):
                 yield sound
-            elif sound.end > self._takeover or voice in self._taken_over:
+                continue
+            yield replace(sound, is_hearsay=True)
+            if since < self._start and (sound.end > self._takeover or voice in self._taken_over):
                 yield from self._take_over(sound)
 
     def _take_over(self, sound: Sound) -> Iterator[Sound]:

@@ -156,6 +156,9 @@ def _margins(setup: Setup, audio: AudioFormat) -> _Margins:
     kept = [action for action in actions if isinstance(action, AudioAction | VideoAction)]
     before_s = max((action.before_s for action in kept), default=0)
     after_s = min(_LONGEST_AFTER_S, max((action.after_s for action in kept), default=0))
+    rules = setup.settings.triggers
+    before_s += max((rule.when.unless.within_s for rule in rules if rule.when.unless), default=0)
+    after_s += max((rule.confirm.within_s for rule in rules if rule.confirm), default=0)
     lag = max(listener.lags.values())
     return _Margins(
         audio.samples(_LEAD_IN_S + before_s) + lag, audio.samples(_RUN_OUT_S + after_s) + lag, grid
