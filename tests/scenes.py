@@ -22,9 +22,10 @@ def scene(length_s, *calls, rate_hz=RATE_HZ, noise=0.002, seed=0):
     time_s = np.arange(round(length_s * rate_hz)) / rate_hz
     samples = np.random.default_rng(seed).normal(0, noise, len(time_s))
     for start_s, end_s, hz, *amplitude in calls:
-        fade = np.clip(np.minimum(time_s - start_s, end_s - time_s) / 0.004, 0, 1)
+        span = slice(*np.searchsorted(time_s, [start_s, end_s]))
+        fade = np.clip(np.minimum(time_s[span] - start_s, end_s - time_s[span]) / 0.004, 0, 1)
         shape = np.sin(np.pi / 2 * fade) ** 2 * (amplitude[0] if amplitude else 0.05)
-        samples += shape * np.sin(2 * np.pi * hz * time_s)
+        samples[span] += shape * np.sin(2 * np.pi * hz * time_s[span])
     return samples.astype(np.float32)
 
 

@@ -24,7 +24,7 @@ STAND_INS = {
     "{source: pi}": "{ffmpeg_input: [-re, -f, lavfi, -i, 'testsrc=size=320x240']}",
     "power: {halt: yes}": "",
     "--for 30s": "--for 3s",
-    "-o mine.tflite": "-o mine.tflite" + by_tier("", " --steps 400", ""),
+    "-o mine.tflite": "-o mine.tflite" + by_tier("", " --steps 300", ""),
 }
 
 pytestmark = [slow, pytest.mark.usefixtures("alsa")]

@@ -79,11 +79,11 @@ def test_discovery_takes_the_humpbacks_clips_as_cut(data, bittern, song):
     assert evaluated(bittern, data / "humpback" / song, "--units", "out")["nmi"] >= 0.4
 
 
-@slow
+@soak
 def test_a_model_of_discovered_units_finds_them_in_songs_that_it_has_not_heard(data, bittern):
     songs = sorted((data / "finch").glob("*.flac"))
     bittern("discover", *songs[:20], "-o", "units")
-    bittern("train", "units", "-o", "units.tflite", *by_tier([], ["--steps", 1500], []))
+    bittern("train", "units", "-o", "units.tflite")
     bittern("replay", *songs[20:], "-c", "song", "--model", "units.tflite", "-o", "out")
     truth = {Path(each.path).name: each.calls for each in Reader().labelled([data / "finch"])}
 
@@ -106,7 +106,7 @@ def test_a_model_of_discovered_units_finds_them_in_songs_that_it_has_not_heard(d
     assert np.median([float(row["duration_s"]) for row in rows]) < 0.3
 
 
-@slow
+@soak
 def test_tuning_keeps_a_region_detector_and_holds_on_files_left_out(data, bittern):
     *_, left_out = next(
         line.split()

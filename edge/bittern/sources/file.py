@@ -154,7 +154,7 @@ class AudioFile:
         with open_regular_file(self.path) as raw:
             return Silences(find_silences(raw, self._triggered))
 
-    @property
+    @cached_property
     def frames(self) -> int:
         """By its header."""
         return int(self.silences.real(self._file.frames))

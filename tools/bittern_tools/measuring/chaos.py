@@ -3,9 +3,8 @@
 import math
 
 import numpy as np
-import scipy.signal
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.spatial import KDTree
 
 from bittern.native import Floats
 
@@ -32,7 +31,7 @@ def lyapunov_per_sample(samples: Floats) -> float:
 
     states = sliding_window_view(signal, span)[:, ::delay]
     points = np.arange(0, len(states) - horizon, 1 + length // _MOST_POINTS)
-    _, nearest = KDTree(states[:-horizon]).query(states[points], _NEIGHBOURS_TRIED)
+    _, nearest = scipy.spatial.KDTree(states[:-horizon]).query(states[points], _NEIGHBOURS_TRIED)
     is_apart = np.abs(nearest - points[:, None]) > 4 * delay  # and not the same pass
     twins = nearest[np.arange(len(points)), is_apart.argmax(axis=1)]
     points, twins = points[is_apart.any(axis=1)], twins[is_apart.any(axis=1)]

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-import scipy.fft
-import scipy.ndimage
-import scipy.signal
+import scipy
 
 from bittern.native import Floats
 from bittern_tools.measuring import gabor

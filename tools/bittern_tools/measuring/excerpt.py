@@ -1,7 +1,7 @@
 """A call's audio, its spectrogram and the noise around it, which every set of measurements uses."""
 
 import math
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ _LEAST_NOISE_FRAMES = 8
 _BEYOND_CHANCE = 2.7
 _ABOVE_NOISE, _HUM, _SURELY_CLEAR = 4, 2, 1000
 _LEAST_SAMPLES = 4
+_SKIRT = np.ones(5, bool)
 
 
 class Extent(NamedTuple):
@@ -46,8 +47,9 @@ def _bank(rate_hz: int, size: int) -> Filterbank:
 def vertex(values: NDArray[np.floating]) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
     """The offset and height of the parabola through each three values, along the last axis."""
     before, at, after = values[..., 0], values[..., 1], values[..., 2]
-    offset = (0.5 * (before - after) / np.minimum(before - 2 * at + after, -1e-12)).clip(-0.5, 0.5)
-    return offset, at - 0.25 * (before - after) * offset
+    tilt = 0.5 * (before - after)
+    offset = (tilt / np.minimum(before - 2 * at + after, -1e-12)).clip(-0.5, 0.5)
+    return offset, at - 0.5 * tilt * offset
 
 
 def _quantile(power: Floats) -> Floats:
@@ -69,13 +71,17 @@ def _transform_size(least: int) -> int:
 
 
 def _widened(bins: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    return np.convolve(bins, np.ones(5, bool), "same")
+    return np.correlate(bins, _SKIRT, "same")
+
+
+@lru_cache(16)
+def _coarse_bins(fine: int, coarse: int) -> NDArray[np.intp]:
+    return np.arange(fine) * coarse // fine
 
 
 def _only(spectrum: NDArray[np.complex64], bins: NDArray[np.bool_]) -> NDArray[np.complex64]:
-    """What lies in or beside these bins of the spectrogram."""
-    places = np.arange(len(spectrum)) * len(bins) // len(spectrum)
-    return spectrum * _widened(bins)[places]
+    """What lies in these bins of the spectrogram."""
+    return spectrum * bins.take(_coarse_bins(len(spectrum), len(bins)))
 
 
 class Excerpt:
@@ -90,7 +96,7 @@ class Excerpt:
         band_hz: Band | None,
         frame_size: int,
     ) -> None:
-        self.samples, self.rate_hz = samples - samples.mean(), rate_hz
+        self.samples, self.rate_hz = samples - samples.sum() / len(samples), rate_hz
         self.start, self.end, self.frame_size = start, end, frame_size
         self.hop, self.bin_hz = frame_size // _HOPS_IN_A_FRAME, rate_hz / frame_size
         # The first bins hold only what leaks from below them.
@@ -128,7 +134,7 @@ class Excerpt:
         that is cut tight has no such time, but a tone is narrow, so the bins beside it tell."""
         edge, marked = _HOPS_IN_A_FRAME // 2, self.frames(self.start, self.end)
         whole = self.power[edge:-edge] if len(self.power) > _LEAST_NOISE_FRAMES else self.power
-        around = np.vstack([whole[: max(0, marked.start - 2 * edge)], whole[marked.stop :]])
+        around = np.concatenate([whole[: max(0, marked.start - 2 * edge)], whole[marked.stop :]])
         # A long call fills most of its excerpt, and other calls may fill what is around it.
         low = _quantile(whole)
         if has_surroundings := len(around) >= _LEAST_NOISE_FRAMES:
@@ -137,7 +143,7 @@ class Excerpt:
         if has_surroundings:  # Hum and rumble are narrow too.
             smooth = np.where(low > _HUM * smooth, low, smooth)
         noise: Floats = smooth / np.float32(-math.log(1 - _NOISE_QUANTILE))
-        return noise.clip(np.float32(1e-9) * self.power.max() + np.float32(1e-30))
+        return np.maximum(noise, 1e-9 * float(self.power.max()) + 1e-30)
 
     @property
     def _least_snr(self) -> float:
@@ -199,7 +205,7 @@ class Excerpt:
         # Noise that is left only about each harmonic would seem to repeat.
         if highest > 2 * lowest:
             is_kept[lowest : self.bins.stop] = True
-        spectrum = _only(scipy.fft.rfft(self.samples, size), is_kept)
+        spectrum = _only(scipy.fft.rfft(self.samples, size), _widened(is_kept))
         samples: Floats = scipy.fft.irfft(spectrum, size)[slice(*self.extent)]
         return samples
 
@@ -212,16 +218,16 @@ class Excerpt:
         first = max(0, self.start - self.frame_size)
         piece = self.samples[first : self.end + self.frame_size]
         size = _transform_size(len(piece) + self.hop)
-        spectrum = _only(scipy.fft.rfft(piece, size), strongest > edge)
+        is_kept = _widened(strongest > edge)
+        spectrum = _only(scipy.fft.rfft(piece, size), is_kept)
         analytic = scipy.fft.ifft(spectrum, size)[self.start - first : self.end - first]
-        envelope = scipy.ndimage.uniform_filter1d(
-            np.abs(analytic) ** 2, self.hop // 4, mode="nearest"
-        )
+        envelope = np.abs(analytic) ** 2
+        scipy.ndimage.uniform_filter1d(envelope, self.hop // 4, output=envelope, mode="nearest")
         peak = float(envelope.max())
         # Half of the analytic signal's power is in each of its parts, and only half was kept.
-        noise = float(self.noise[_widened(strongest > edge)].sum()) / 2
+        noise = float(self.noise @ is_kept) / 2
         least = max(EDGE * peak, min(_ABOVE_NOISE * noise, peak / 4))
-        loud = self.start + np.flatnonzero(envelope >= least)
+        loud = self.start + (envelope >= least).nonzero()[0]
         # A blip of noise is in no frame that stands clear.
         heard = self.above_noise.max(axis=1) > edge
         loud = loud[heard.take((loud + self.hop // 2) // self.hop, mode="clip")]

@@ -1,7 +1,7 @@
 """Resonances, by linear prediction with Burg's method."""
 
 import numpy as np
-import scipy.signal
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 

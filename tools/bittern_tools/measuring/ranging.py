@@ -4,8 +4,8 @@ import math
 from pathlib import Path
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.optimize import brentq
 
 from bittern.errors import BitternError
 from bittern_tools.tables import read_table
@@ -73,4 +73,4 @@ class Reference:
 
         if excess(0) * excess(FURTHEST_M) > 0:
             return math.nan
-        return float(brentq(excess, 0, FURTHEST_M, xtol=0.1))
+        return float(scipy.optimize.brentq(excess, 0, FURTHEST_M, xtol=0.1))

@@ -112,17 +112,15 @@ def _resolved(request: Request, read: _ReadAhead, call: Marked) -> tuple[Excerpt
 
 
 def _obstacle(request: Request, file: AudioFile, call: Marked) -> str | None:
-    start, end = (file.format.samples(each) for each in call[:2])
+    start, end = file.format.samples(call.start_s), file.format.samples(call.end_s)
     low_hz, _ = request.band_hz or call.band_hz or (0, 0)
-    reasons = {
-        "past its end": start >= file.frames,
-        f"over the limit of {LONGEST_CALL_SAMPLES:,} samples": min(end, file.frames) - start
-        > LONGEST_CALL_SAMPLES,
-        "on a channel that it lacks": call.channel is not None
-        and not 1 <= call.channel <= file.format.channels,
-        "in a band above its own": low_hz >= file.format.rate_hz / 2,
-    }
-    return next((reason for reason, holds in reasons.items() if holds), None)
+    if start >= file.frames:
+        return "past its end"
+    if min(end, file.frames) - start > LONGEST_CALL_SAMPLES:
+        return f"over the limit of {LONGEST_CALL_SAMPLES:,} samples"
+    if call.channel is not None and not 1 <= call.channel <= file.format.channels:
+        return "on a channel that it lacks"
+    return "in a band above its own" if low_hz >= file.format.rate_hz / 2 else None
 
 
 def measure_call(request: Request, call: Excerpt) -> Values:

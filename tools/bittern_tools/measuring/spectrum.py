@@ -28,6 +28,7 @@ _MEAN_COLUMNS = (
 COLUMNS = (*_MEAN_COLUMNS, *_DELTA_COLUMNS, "flux_skewness", "fm_hz_per_s")
 _ROLLOFF_SHARE, _LOUD_BACKGROUND = 0.85, 4
 _LEAST_BINS, _LEAST_BINS_FOR_BANDS, _LEAST_FRAMES_FOR_CHANGE = 5, 3 * _ENTROPY_BANDS, 5
+_DELTA_ENDS = np.array([0.2, 0.3, 0.3, 0.2])
 _NEPERS_PER_DB = math.log(10) / 10
 
 
@@ -57,14 +58,9 @@ def _axis(first: int, end: int, bin_hz: float) -> _Axis:
 
 
 def _skewness(values: Floats) -> float:
-    centred = values.astype(float) - values.sum() / len(values)
-    variance = centred @ centred / len(values)
-    return centred**2 @ centred / len(values) / variance**1.5 if variance > 1e-20 else math.nan
-
-
-def _row_products(ones: Floats, others: Floats) -> Floats:
-    products: Floats = np.einsum("ij,ij->i", ones, others)
-    return products
+    centred = values.astype(float) - float(values.sum()) / len(values)
+    variance, third = (float(each @ centred) / len(values) for each in (centred, centred**2))
+    return third / variance**1.5 if variance > 1e-20 else math.nan
 
 
 def _modulation_bins(amplitude: Floats, change: Floats) -> float:
@@ -74,7 +70,7 @@ def _modulation_bins(amplitude: Floats, change: Floats) -> float:
     across = np.empty_like(change)
     across.ravel()[2:-2] = 8 * (middle[3:-1] - middle[1:-3]) - middle[4:] + middle[:-4]
     across[:, :2] = across[:, -2:] = 0
-    shifts = 24 * _row_products(change, across) / (_row_products(across, across) + 1e-20)
+    shifts = 24 * np.vecdot(change, across) / (np.vecdot(across, across) + 1e-20)
     return float(median(np.abs(shifts).tolist()))
 
 
@@ -108,15 +104,17 @@ def measure(call: Excerpt) -> Values:
         wiener,
         shares.max(axis=1) * bins,
         log_shares @ centred_hz * (1000 / _NEPERS_PER_DB / (centred_hz @ centred_hz)),
-        (np.log(sums) - weighted / sums / 2) / axis.most_entropy,
-        mel_db,
     ]
-    values = dict(zip(_MEAN_COLUMNS, np.column_stack(by_frame).mean(axis=0).tolist(), strict=True))
+    entropies = (np.log(sums) - weighted / sums / 2) / axis.most_entropy
+    means = np.concatenate([by_frame, entropies.T, mel_db.T]).sum(axis=1) / len(power)
+    values = dict(zip(_MEAN_COLUMNS, means.tolist(), strict=True))
     if len(power) >= _LEAST_FRAMES_FOR_CHANGE:
         hops_per_s, change = call.rate_hz / call.hop, amplitude[1:] - amplitude[:-1]
-        deltas_db = (2 * (mel_db[4:] - mel_db[:-4]) + mel_db[3:-1] - mel_db[1:-3]).mean(axis=0) / 10
-        values |= zip(_DELTA_COLUMNS, (deltas_db * hops_per_s).tolist(), strict=True)
-        values["flux_skewness"] = _skewness(_row_products(change, change))
+        # In the sum of every five frames' slope, all but the four frames at each end cancel.
+        rises_db = _DELTA_ENDS @ (mel_db[-4:] - mel_db[:4])
+        deltas_db_per_s = rises_db * (hops_per_s / (len(power) - 4))
+        values |= zip(_DELTA_COLUMNS, deltas_db_per_s.tolist(), strict=True)
+        values["flux_skewness"] = _skewness(np.vecdot(change, change))
         values["fm_hz_per_s"] = _modulation_bins(amplitude, change) * call.bin_hz * hops_per_s
     if bins < _LEAST_BINS_FOR_BANDS:
         values |= dict.fromkeys(_ENTROPY_COLUMNS + _MEL_COLUMNS + _DELTA_COLUMNS, math.nan)

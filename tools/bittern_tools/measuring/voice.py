@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-import scipy.ndimage
+import scipy
 
 from bittern.native import Floats
 from bittern_tools.measuring import pitch
