@@ -211,3 +211,24 @@ def test_one_detector_is_rewritten_in_any_style(detectors):
 def test_tuning_needs_timed_calls(bittern, write_audio):
     write_audio("set/wren/a.wav", scene(1))
     assert "3 or more calls" in bittern.refusal("tune", "set", "-c", "song", "-o", "tuned.yaml")
+
+
+def test_slowed_audio_is_scored_at_its_true_rate_by_a_table_that_shows_it_slowed(
+    bittern, write_audio
+):
+    write_audio("set/a.wav", scene(4, (2.05, 2.3, LOW_HZ)), 1600)
+    Path("set/a.txt").write_text("20.5\t23\tlow\n")
+    Path("site.yaml").write_text(
+        "{audio: {time_expansion: 10}, detectors: {calls: {type: hilbert}}, "
+        "classifiers: {tones: {model: tones.tflite}}}"
+    )
+    rows = bittern.table("evaluate", "set", "-c", "site.yaml", "--format", "csv")
+    assert [row["value"] for row in rows if row["measure"] == "recall"] == ["1.000", "1.000"]
+    low, _ = bittern.table("classify", "set", "--model", "tones.tflite", "--time-expansion", 10)
+    assert float(low["score"]) > 0.9
+
+
+def test_a_band_that_the_audio_lacks_is_named(bittern, write_audio):
+    write_faint_calls(write_audio, "few/a", 0)
+    assert "cannot listen" in bittern("evaluate", "few", "-c", "bats").stderr
+    assert "cannot listen" in bittern.refusal("tune", "few", "-c", "bats", "-o", "t.yaml")

@@ -155,6 +155,25 @@ def test_unless_and_confirm_look_across_a_seam(
     assert len(bittern.table("actions", "out")) == firings
 
 
+def test_a_bout_that_is_shared_by_two_stretches_is_confirmed_as_in_one_file(
+    replay, bittern, write_card
+):
+    notes = [(0.4 * note, 0.4 * note + 0.1, LOW_HZ) for note in range(-10, 100)]
+    samples = near_seams(*notes, (31, 31.2, HIGH_HZ))
+    write_card("whole", samples, 1860)
+    write_card("card", samples, 60)
+    settings = """
+    detectors:
+      low: {type: hilbert, band_hz: [800, 1200], threshold_db: 18}
+      high: {type: hilbert, band_hz: [3700, 4300], threshold_db: 18}
+    groups: {bouts: {of: low}}
+    triggers: [{when: {source: low}, confirm: {source: high, within: 10s}, do: [audio]}]
+    """
+    rows = replay("card", settings=settings)
+    assert len(rows) == len(replay("whole", settings=settings, output="one")) == 222
+    assert len(bittern.table("actions", "out")) == len(bittern.table("actions", "one")) > 40
+
+
 def test_a_chorus_that_outlasts_the_margins_is_covered_once(replay, write_card):
     notes = [(0.4 * note, 0.4 * note + 0.1, LOW_HZ) for note in range(-140, 140)]
     write_card("card", near_seams(*notes), 60)

@@ -245,11 +245,27 @@ def test_a_number_may_have_its_thousands_marked(text):
     assert TableRow(Path(), 1, {"high_hz": text}).number("high_hz") == 4000.5
 
 
-def test_a_comma_marks_decimals_unless_its_row_has_decimal_points():
-    assert TableRow(Path(), 1, {"x": "4,125", "y": "0,5"}).number("x") == 4.125
-    assert TableRow(Path(), 1, {"x": "4.125", "y": "4 125"}).number("y") == 4125
-    with pytest.raises(BitternError, match="decimals or thousands"):
-        TableRow(Path(), 1, {"x": "4,125", "y": "0.5"}).number("x")
+@pytest.mark.parametrize(
+    ("table", "x"),
+    [
+        ("x;y\n4,125;1", 4.125),
+        ("x,y\n4.125,1", 4.125),
+        ('x,y\n"4,125",1\n"0,5",1', 4.125),
+        ("x;y\n4 125;1", 4125),
+        ('x,y\n"4,125","4,126"', None),
+        ("x;y\n4,125;4,126.5", None),
+        ("x;y\n4,125;1\n0.5;1", None),
+        ("x;y\n4.125;0,5", None),
+    ],
+)
+def test_the_rest_of_a_table_says_whether_a_mark_is_for_decimals(tmp_path, table, x):
+    (tmp_path / "a.csv").write_text(table)
+    row, *_ = read_table(tmp_path / "a.csv", ["x", "y"])
+    if x:
+        assert row.number("x") == x
+    else:
+        with pytest.raises(BitternError, match="decimals or thousands"):
+            row.number("x")
 
 
 @pytest.mark.parametrize(

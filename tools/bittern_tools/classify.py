@@ -48,16 +48,17 @@ class _Scored(NamedTuple):
     damage: str | None
 
 
-def _score_file(scorer: Scorer, path: str) -> _Scored:
-    with AudioFile(path) as file:
+def _score_file(context: tuple[Scorer, int], path: str) -> _Scored:
+    scorer, time_expansion = context
+    with AudioFile(path, time_expansion=time_expansion) as file:
         scores = scorer(file)
     warning = band_warning(scorer.setup, file.format.rate_hz, file.opening)
     return _Scored(scores, warning, file.oddity, file.damage)
 
 
-def write_scores(audio: Iterable[str], model: Model, jobs: int | None) -> bool:
+def write_scores(audio: Iterable[str], model: Model, time_expansion: int, jobs: int | None) -> bool:
     """False if some file could not be read to its end."""
-    paths = find_audio(audio, console.warn)
+    paths, context = find_audio(audio, console.warn), (Scorer(model), time_expansion)
     failed: list[str] = []
     warned: set[str] = set()
 
@@ -78,7 +79,7 @@ def write_scores(audio: Iterable[str], model: Model, jobs: int | None) -> bool:
                 yield name, console.cell(label), f"{score:.7g}"
 
     with in_parallel(
-        "Classifying", _score_file, Scorer(model), paths, size_bytes, jobs, beside_results=True
+        "Classifying", _score_file, context, paths, size_bytes, jobs, beside_results=True
     ) as results:
         console.write_csv(("file", "label", "score"), rows(results))
     return not failed

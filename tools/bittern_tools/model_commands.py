@@ -15,6 +15,7 @@ from bittern_tools.options import (
     jobs_option,
     label_column_option,
     parsed_by,
+    time_expansion_option,
 )
 
 if TYPE_CHECKING:
@@ -34,13 +35,16 @@ def _exit_unless(succeeded: bool) -> None:
 @click.command()
 @audio_argument
 @click.option("--model", default="provence", show_default=True, metavar="FILE")
+@time_expansion_option
 @jobs_option
-def classify(audio: tuple[str, ...], model: str, jobs: int | None) -> None:
+def classify(
+    audio: tuple[str, ...], model: str, time_expansion: int | None, jobs: int | None
+) -> None:
     """Print each label's best score in each file, as CSV."""
     from bittern.model import load_model
     from bittern_tools.classify import write_scores
 
-    _exit_unless(write_scores(audio, load_model(model), jobs))
+    _exit_unless(write_scores(audio, load_model(model), time_expansion or 1, jobs))
 
 
 @click.command()
@@ -153,6 +157,7 @@ def export(**options: Any) -> None:
     "--format", "form", type=click.Choice(["text", "csv"], case_sensitive=False), default="text"
 )
 @label_column_option
+@jobs_option
 def evaluate(
     data: Path,
     config: str | None,
@@ -161,6 +166,7 @@ def evaluate(
     units: Path | None,
     form: str,
     label_column: str | None,
+    jobs: int | None,
 ) -> None:
     """Score a model, a detector or discovered units on labelled audio."""
     from bittern_tools.evaluation import evaluate as work
@@ -171,7 +177,7 @@ def evaluate(
         _exit_unless(work.evaluate_units(data, units, label_column, as_csv=form == "csv"))
         return
     setup = work.setup_to_evaluate(config, model)
-    _exit_unless(work.evaluate(data, setup, label_column, report, as_csv=form == "csv"))
+    _exit_unless(work.evaluate(data, setup, label_column, report, as_csv=form == "csv", jobs=jobs))
 
 
 @click.command()

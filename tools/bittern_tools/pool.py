@@ -16,6 +16,7 @@ from concurrent.futures import (
     wait,
 )
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from bittern.errors import AudioError, BitternError
@@ -135,9 +136,7 @@ def local_pool(
         executor = ProcessPoolExecutor(jobs, spawn, _start_worker, given)
     try:
         yield Pool(
-            lambda work, task: executor.submit(_run_task, work, task),
-            lambda: jobs,
-            lambda: show_done_bytes(done_bytes.value),
+            partial(_submit, executor), lambda: jobs, lambda: show_done_bytes(done_bytes.value)
         )
     except BrokenExecutor:
         raise BitternError(
@@ -171,10 +170,20 @@ def in_parallel[Item, Result](
         yield pool.map(work, items, size_bytes)
 
 
+def _submit(executor: Executor, work: Work[Any, Any], task: list[Any]) -> Future[list[Any]]:
+    """A worker that this starts inherits a deafness to Ctrl-C. The parent says when to stop."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        return executor.submit(_run_task, work, task)
+    except BrokenPipeError as error:
+        raise BrokenExecutor from error
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _start_worker(context: object, done_bytes: ctypes.c_double, stopping: ctypes.c_bool) -> None:
     _worker.context, _worker.done_bytes, _worker.stopping = context, done_bytes, stopping
     if parent := multiprocessing.parent_process():
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides when to stop.
         threading.Thread(target=_die_with, args=[parent], daemon=True).start()
 
 

@@ -51,6 +51,8 @@ def playable(samples: np.ndarray, rate_hz: int, top_hz: float, form: str) -> Pla
     played_hz = int(np.clip(round(min(rate_hz, 2.3 * top_hz) * speed, -3), 8000, 48_000))
     audio = resample(samples - samples.mean(), rate_hz, round(played_hz / speed))
     file = io.BytesIO()
-    soundfile.write(file, audio * 0.8 / max(np.abs(audio).max(), 1e-6), played_hz, format=form)
+    soundfile.write(
+        file, audio * 0.8 / max(float(np.abs(audio).max()), 1e-6), played_hz, format=form
+    )
     file.seek(0)
     return Playable(file, speed)

@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
@@ -16,17 +17,41 @@ MOST_ROWS, MOST_COLUMNS = 2_000_000, 20_000
 _MOST_LINES_ABOVE_HEADER = 20
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
 _SEPARATORS = ",;\t|"
-_MAYBE_THOUSANDS, _POINTED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}"), re.compile(r"[-+]?\d+\.\d+")
+_DECIMALS_OR_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[.,])\d{3}")
+_WITH_DECIMALS = re.compile(r"[-+]?\d*(\d[.,\s]\d{3})*(?P<mark>[.,])\d+")
 # Thousands are unmistakable where they are marked by a space, or before another mark for decimals.
 _GROUPED = re.compile(
     r"[-+]?\d{1,3}(?P<mark>[.,\s])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+|(?<=\s\d{3}))"
 )
 
 
+class _Spelling:
+    """What a table's unmistakable numbers say about one such as 1,234."""
+
+    def __init__(self, rows: Sequence[TableRow] = (), separator: str = "") -> None:
+        self._rows, self._separator = rows, separator
+
+    def has_decimals_after(self, mark: str) -> bool:
+        # A program that writes decimal commas does not separate its cells by them.
+        return mark in self._marks if self._marks else mark != self._separator
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        return {
+            number["mark"]
+            for row in self._rows
+            for text in row.cells.values()
+            if (number := _WITH_DECIMALS.fullmatch(text))
+            and text.count(number["mark"]) == 1
+            and not _DECIMALS_OR_THOUSANDS.fullmatch(text)
+        }
+
+
 class TableRow(Struct, frozen=True):
     path: Path
     line: int
     cells: dict[str, str]
+    spelling: _Spelling = _Spelling()
 
     def __post_init__(self) -> None:
         if _CONTROL.search("".join(self.cells.values())):
@@ -48,10 +73,11 @@ class TableRow(Struct, frozen=True):
 
     def signed_number(self, column: str) -> float:
         text = self[column].replace("\N{MINUS SIGN}", "-")
-        if _MAYBE_THOUSANDS.fullmatch(text) and any(map(_POINTED.fullmatch, self.cells.values())):
+        doubtful = _DECIMALS_OR_THOUSANDS.fullmatch(text)
+        if doubtful and not self.spelling.has_decimals_after(doubtful["mark"]):
             raise self.mistake(
-                f"the comma of '{text}' in '{column}' could mark decimals or thousands; "
-                "use a dot or none."
+                f"'{text}' in '{column}' could have decimals or thousands; "
+                "write the table with decimal points, and no marks for thousands."
             )
         if grouped := _GROUPED.fullmatch(text):
             text = text.replace(grouped["mark"], "")
@@ -129,13 +155,14 @@ def _read_rows(
         raise BitternError(f"{path} is over the limit of {MOST_COLUMNS:,} columns.")
     if twice := [name for name, times in Counter(columns).items() if name and times > 1]:
         raise BitternError(f"{path}, line {first}: there are two columns named '{twice[0]}'.")
-    rows = []
+    rows: list[TableRow] = []
+    spelling = _Spelling(rows, separator)
     for number, cells in split_lines(lines[first:], separator):
         if not any(cells):
             continue
         if column_name(cells[0]) == columns[0] and list(map(column_name, cells)) == columns:
             continue  # Tables were joined, each with its header.
-        row = TableRow(path, first + number, dict(zip(columns, cells, strict=False)))
+        row = TableRow(path, first + number, dict(zip(columns, cells, strict=False)), spelling)
         if any(cells[len(columns) :]):
             stray = "tab" if separator == "\t" else f"'{separator}'"
             raise row.mistake(f"this row has more cells than the header; is a {stray} unquoted?")

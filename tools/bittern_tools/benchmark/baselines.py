@@ -26,7 +26,7 @@ from bittern.quiet import silenced
 from bittern.setup import Setup
 
 type Floats = NDArray[np.float32]
-Stage = Callable[[Floats], Any]
+type Stage = Callable[[Floats], Any]
 _BATCH_FRAMES = 256
 
 

@@ -140,4 +140,6 @@ class MfccGmm:
             )
             return means
 
-        return np.column_stack(list(map(likelihood, self._each))) - likelihood(self._all)[:, None]
+        each = np.column_stack(list(map(likelihood, self._each)))
+        ratios: Scores = each - likelihood(self._all)[:, None]
+        return ratios

@@ -17,7 +17,7 @@ _STRETCHES, _UNITS_IN_A_STRETCH, _CLIPS_IN_A_STRETCH = 4, 32, 16
 _EXAMPLE_QUANTILES = (0, 0.25, 0.5, 0.75, 0.95)
 _WIDE_COLUMNS, _USUAL_EXAMPLE_COLUMNS, _MOST_EXAMPLE_COLUMNS = 1400, 70, 200
 
-Track = Sequence[tuple[float, float, int]]
+type Track = Sequence[tuple[float, float, int]]
 
 
 def _colour(unit: int) -> str:

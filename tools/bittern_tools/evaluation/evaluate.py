@@ -8,12 +8,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from bittern.card import Card
-from bittern.config import Classifier, Detector, Settings, load_settings
+from bittern.config import AudioInput, Classifier, Detector, Settings, load_settings
 from bittern.errors import BitternError
 from bittern.extras import require_extra
 from bittern.model import Model
 from bittern.setup import Setup
 from bittern_tools import console
+from bittern_tools.bandwidth import band_warning
 from bittern_tools.evaluation.detectors import Counts, alone, count_in_file, is_timed
 from bittern_tools.evaluation.trial import Trial
 from bittern_tools.evaluation.units import score_units
@@ -38,9 +39,13 @@ def _with_scores(scorer: WindowScorer, recording: Recording) -> tuple[Recording,
 
 
 def try_model(
-    model: Model, recordings: Sequence[Recording], reader: Reader, like: Classifier | None = None
+    model: Model,
+    recordings: Sequence[Recording],
+    reader: Reader,
+    like: Classifier | None = None,
+    audio: AudioInput | None = None,
 ) -> Trial:
-    scorer = WindowScorer(model, like)
+    scorer = WindowScorer(model, like, audio)
     trial = Trial(model.card, reader.in_parallel(recordings, _with_scores, scorer, "Scoring"))
     if like and like.threshold is not None:
         trial.thresholds = np.full(len(trial.labels), like.threshold)
@@ -82,10 +87,16 @@ def figure_text(value: float) -> str:
 
 
 def evaluate(
-    data: Path, setup: Setup, label_column: str | None, report: Path | None, as_csv: bool
+    data: Path,
+    setup: Setup,
+    label_column: str | None,
+    report: Path | None,
+    as_csv: bool,
+    jobs: int | None,
 ) -> bool:
     """False if some audio was missing or could not be read."""
-    settings, reader = setup.settings, Reader(label_column)
+    settings = setup.settings
+    reader = Reader(label_column, settings.audio.time_expansion, jobs)
     if report:
         if len(setup.models) != 1:
             raise BitternError("A report is of one model; name it with --model.")
@@ -101,12 +112,16 @@ def evaluate(
             else "The settings have no detector or classifier."
         )
 
+    for rate_hz in sorted(reader.rates_hz):
+        if warning := band_warning(setup, rate_hz):
+            console.warn(warning)
+
     results: dict[str, dict[str, float]] = {}
     for name, detector in settings.detectors.items() if has_times else ():
         results[name] = score_detector(detector, settings, recordings, reader).figures()
     for name, model in setup.models.items():
         translated = in_the_models_words(recordings, model.card, read_species_names([data]))
-        trial = try_model(model, translated, reader, settings.classifiers[name])
+        trial = try_model(model, translated, reader, settings.classifiers[name], settings.audio)
         results[name] = trial.figures()
         if report:
             from bittern_tools.evaluation.report import render

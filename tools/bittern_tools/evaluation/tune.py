@@ -1,5 +1,6 @@
 """`bittern tune`: the detector settings that best find some labelled calls."""
 
+import os
 from collections.abc import Sequence
 from itertools import batched
 from operator import itemgetter
@@ -7,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from bittern.config import ClickDetector, Settings, parse_settings
+from bittern.config import ClickDetector, RegionDetector, Settings, parse_settings
 from bittern.config.reader import settings_text
 from bittern.config.rewriting import with_detector
 from bittern.errors import AudioError, BitternError, suggest
 from bittern_tools import console
-from bittern_tools.evaluation.detectors import Counts, is_timed
+from bittern_tools.bandwidth import band_warning
+from bittern_tools.evaluation.detectors import Counts, alone, is_timed
 from bittern_tools.evaluation.search import Excerpt, Searcher, Tunable, starts
 from bittern_tools.labels.reading import Reader
 from bittern_tools.labels.recording import Recording
@@ -22,6 +24,7 @@ from bittern_tools.pool import in_parallel
 MOST_SAMPLES = 2**27
 FEWEST_CALLS = 3
 _MOST_FOLDS = 5
+_MOST_COPIED_BYTES = 2e9
 
 
 def _choose(settings: Settings, wanted: str | None) -> str:
@@ -64,7 +67,11 @@ def _fit(
     with in_parallel(
         "Tuning", Searcher.search, searcher, tasks, lambda _: searcher.worth_bytes, jobs
     ) as results:
-        found = [result for _, result in results if not isinstance(result, AudioError)]
+        found = []
+        for _, result in results:
+            if isinstance(result, AudioError):
+                raise BitternError(f"The audio cannot be used: {result}.")
+            found.append(result)
     return [max(rivals, key=itemgetter(0))[1] for rivals in batched(found, len(types), strict=True)]
 
 
@@ -78,7 +85,8 @@ def tune(
 ) -> bool:
     """False if some audio was missing or could not be read."""
     text, folder = settings_text(config)
-    settings, reader = parse_settings(text, config), Reader(label_column)
+    settings = parse_settings(text, config)
+    reader = Reader(label_column, settings.audio.time_expansion)
     name = _choose(settings, detector)
     given = settings.detectors[name]
     if isinstance(given, ClickDetector):
@@ -86,6 +94,11 @@ def tune(
     with_detector(text, name, given)  # It may refuse, so this is tried first.
     check_destination(output, [".yaml", ".yml"])
     excerpts = _read(data, reader, settings.audio.time_expansion)
+    if isinstance(given, RegionDetector) and not given.band_at(rate_hz := min(reader.rates_hz)):
+        raise BitternError(str(band_warning(alone(given, settings), rate_hz)))
+    # Each process has its own copy of the audio.
+    audio_bytes = sum(each.samples.nbytes for each in excerpts)
+    jobs = jobs or min(os.process_cpu_count() or 1, int(_MOST_COPIED_BYTES // max(1, audio_bytes)))
 
     # Files with calls come first, so that every fold has some.
     excerpts.sort(key=lambda each: not len(each.calls))

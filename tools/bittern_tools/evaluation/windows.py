@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bittern.config import Classifier, Settings
+from bittern.config import AudioInput, Classifier, Settings
 from bittern.core.station import Station
 from bittern.errors import AudioError
 from bittern.events import Detection, Effort, Event
@@ -45,16 +45,19 @@ class _Collector:
 class WindowScorer:
     """With no threshold, and a bout shorter than any window, each window is a detection."""
 
-    def __init__(self, model: Model, like: Classifier | None = None) -> None:
-        """Windows overlap as those of `like` do."""
+    def __init__(
+        self, model: Model, like: Classifier | None = None, audio: AudioInput | None = None
+    ) -> None:
+        """Windows overlap as those of `like` do, and files are read as `audio` says."""
         overlap = like.overlap if like else None
         classifier = Classifier(model="", threshold=0, max_duration_s=0.001, overlap=overlap)
-        self.setup = Setup(Settings(classifiers={"model": classifier}), {"model": model})
+        settings = Settings(audio=audio or AudioInput(), classifiers={"model": classifier})
+        self.setup = Setup(settings, {"model": model})
         self.labels = [label.label for label in model.card.labels]
 
     def __call__(self, path: str) -> Windows:
         collector = _Collector(self.labels)
-        with AudioFile(path) as file:
+        with AudioFile(path, time_expansion=self.setup.settings.audio.time_expansion) as file:
             run(advancing(file), Station(self.setup, file.format), [collector])
         if file.damage or not collector.rows:
             raise AudioError(file.damage or "it holds no audio")

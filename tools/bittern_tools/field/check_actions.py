@@ -30,7 +30,7 @@ from bittern_tools.results.actions import target
 _WATCH_S = 2
 _FIRING_PATIENCE_S = 90
 
-Check = tuple[str, Callable[[], str]]
+type Check = tuple[str, Callable[[], str]]
 
 
 def action_checks(setup: Setup, uptime_s: Callable[[], float]) -> Iterator[Check]:

@@ -80,7 +80,7 @@ def read_raven(path: Path, label_column: str | None = None) -> dict[str, list[Ca
         earlier = selections.get(key, row)
         is_in_one = earlier["channel"] == row["channel"]
         cells = row.filled | earlier.filled | {"channel": row["channel"] * is_in_one}
-        selections[key] = TableRow(path, earlier.line, cells)
+        selections[key] = TableRow(path, earlier.line, cells, row.spelling)
 
     by_file: dict[str, list[Call]] = {}
     for row in selections.values():

@@ -15,8 +15,13 @@ _ROUNDING_S = 0.05
 
 
 class Reader:
-    def __init__(self, label_column: str | None = None) -> None:
-        self._labels = LabelReader(label_column)
+    def __init__(
+        self, label_column: str | None = None, time_expansion: int = 1, jobs: int | None = 1
+    ) -> None:
+        self._labels = LabelReader(label_column, time_expansion)
+        self._time_expansion, self._jobs = time_expansion, jobs
+        #: Of the audio that has been checked.
+        self.rates_hz: set[int] = set()
         self._unreadable: set[str] = set()
 
     @property
@@ -25,7 +30,9 @@ class Reader:
 
     def labelled(self, folders: Sequence[Path]) -> list[Recording]:
         recordings = [each for folder in folders for each in self._labels.read(folder)]
-        checked = self.each(recordings, lambda each: (each, _starts_too_late(each)), "Checking")
+        checked = self.each(
+            recordings, lambda each: (each, self._starts_too_late(each)), "Checking"
+        )
         if late := sum(is_late for _, is_late in checked):
             raise BitternError(
                 f"Calls are labelled past the end of {console.count(late, 'file')}; "
@@ -59,7 +66,7 @@ class Reader:
         """As `each`, for work that can be sent to another process."""
         results, readable = [], [each for each in recordings if each.path not in self._unreadable]
         with in_parallel(
-            title, work, context, readable, lambda each: size_bytes(each.path)
+            title, work, context, readable, lambda each: size_bytes(each.path), self._jobs
         ) as done:
             for recording, result in done:
                 if isinstance(result, AudioError):
@@ -72,13 +79,15 @@ class Reader:
         self._unreadable.add(recording.path)
         console.unreadable(recording.path, error)
 
-
-def _starts_too_late(recording: Recording) -> bool:
-    with AudioFile(recording.path) as file:
-        length_s = file.frames / file.format.rate_hz
-    lasts = f"{recording.path} lasts {length_s:.1f} s, but has a call labelled"
-    if late := [call.start_s for call in recording.calls if call.start_s > length_s]:
-        console.warn(f"{lasts} at {late[0]:g} s.")
-    elif long := [call.end_s for call in recording.calls if call.end_s > length_s + _ROUNDING_S]:
-        console.warn(f"{lasts} until {long[0]:g} s.")
-    return bool(late)
+    def _starts_too_late(self, recording: Recording) -> bool:
+        with AudioFile(recording.path, time_expansion=self._time_expansion) as file:
+            length_s = file.frames / file.format.rate_hz
+        self.rates_hz.add(file.format.rate_hz)
+        lasts = f"{recording.path} lasts {length_s:.1f} s, but has a call labelled"
+        if late := [call.start_s for call in recording.calls if call.start_s > length_s]:
+            console.warn(f"{lasts} at {late[0]:g} s.")
+        elif long := [
+            call.end_s for call in recording.calls if call.end_s > length_s + _ROUNDING_S
+        ]:
+            console.warn(f"{lasts} until {long[0]:g} s.")
+        return bool(late)

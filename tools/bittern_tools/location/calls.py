@@ -20,6 +20,7 @@ from bittern_tools.location.correlation import Correlations, Floats
 from bittern_tools.location.geometry import Array, Bearing, Fix
 from bittern_tools.location.receivers import Take
 from bittern_tools.location.tracks import Tracks, choose_fixes
+from bittern_tools.pool import advancing
 
 _LONGEST_CALL_S = 2  # of a longer one, only the start is used: the caller may move
 _LEAST_MARGIN_SAMPLES = 64
@@ -80,7 +81,7 @@ def find_calls(take: Take, setup: Setup) -> list[Call]:
                     heard.label,
                     0 if heard.label else heard.score,
                 )
-                for item in file
+                for item in advancing(file)
                 for heard in station.feed(item)
                 if type(heard) is Detection and heard.end <= take.frames
                 if (receiver := receiver_of.get((path, heard.channel))) is not None

@@ -57,7 +57,8 @@ class Solver:
         return points_m
 
     def _misfits(self, points_m: Floats, paths_m: Floats) -> Floats:
-        return (distances(points_m, self._receivers_m) - paths_m) @ self._whiten.T
+        misfits: Floats = (distances(points_m, self._receivers_m) - paths_m) @ self._whiten.T
+        return misfits
 
     def _confined(self, points_m: Floats) -> Floats:
         offsets_m = points_m - self._centre_m

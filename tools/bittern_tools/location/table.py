@@ -10,7 +10,7 @@ import numpy as np
 from bittern.config import Settings, load_settings, with_time_expansion
 from bittern.errors import AudioError, BitternError
 from bittern.setup import Setup
-from bittern.sources.folders import find_audio, printable
+from bittern.sources.folders import find_audio, printable, size_bytes
 from bittern.utc import utc_text
 from bittern_tools import console
 from bittern_tools.bandwidth import band_warning
@@ -47,19 +47,23 @@ class _Opened(NamedTuple):
 
 
 def _worth_bytes(opened: _Opened) -> int:
-    return _BYTES_A_SAMPLE_IS_WORTH * opened.take.frames * len(opened.take.sources)
+    """Of finding its calls, and then of solving them."""
+    take = opened.take
+    solving_bytes = _BYTES_A_SAMPLE_IS_WORTH * take.frames * len(take.sources)
+    return sum(map(size_bytes, dict(take.sources))) + solving_bytes
 
 
 def _solve(context: tuple[Array, dict[str, Setup]], opened: _Opened) -> tuple[list[Solved], int]:
     """A take's calls, and how many more could not be located."""
     (array, setups), (take, config) = context, opened
     locator, solved, done = Locator(take, array), [], 0
+    frame_bytes = _BYTES_A_SAMPLE_IS_WORTH * len(take.sources)
     with take:
         for each in locator.solve(find_calls(take, setups[config])):
             solved.append(each)
-            advance(_worth_bytes(opened) * (each.call.start - done) / take.frames)
+            advance(frame_bytes * (each.call.start - done))
             done = each.call.start
-    advance(_worth_bytes(opened) * (1 - done / max(1, take.frames)))
+    advance(frame_bytes * (take.frames - done))
     return solved, locator.failures
 
 

@@ -57,7 +57,7 @@ def draw_scalogram(
         figure.subplots(),
         (start + (np.arange(columns) + 0.5) * (end - start) / columns) / rate_hz,
     )
-    darkest_db = max(float(np.quantile(level_db, 0.2)), level_db.max() - _RANGE_DB)
+    darkest_db = max(float(np.quantile(level_db, 0.2)), float(level_db.max()) - _RANGE_DB)
     mesh = axes.pcolormesh(times_s, hertz, level_db, cmap="magma", vmin=darkest_db, rasterized=True)
     axes.set(yscale="log", xlabel="Time (s)", ylabel="Frequency")
     axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))

@@ -20,12 +20,14 @@ class OwnShare:
     def __init__(self, ears: Ears, stretch: Stretch, settings: Settings) -> None:
         self._ears, self.lags = ears, ears.lags
         self._start, self._end = stretch.start, stretch.end
-        self._takeover = stretch.start + stretch.run_out
+        reach = stretch.run_out - stretch.look_ahead
+        self._takeover, self._handover = stretch.start + reach, stretch.end + reach
         self._longest_pause = dict.fromkeys(ears.lags, 0)
         for group in sorted(settings.groups.values(), key=lambda group: group.max_gap_s):
             self._longest_pause[group.of] = stretch.files[0].audio.samples(group.max_gap_s)
         self._runs: dict[Voice, tuple[int, int]] = {}  # the start and end of each one's latest
         self._taken_over: set[Voice] = set()
+        self._handed_over: set[Voice] = set()
         self._position = 0
         self._tallies_at: dict[float, list[Tally]] = {}
 
@@ -62,12 +64,23 @@ class OwnShare:
             if type(sound) is Onset and sound.start - last_end > self._longest_pause[sound.source]:
                 since = sound.start
             self._runs[voice] = since, sound.end
-            if since < self._end and (since >= self._start or sound.start >= self._takeover):
-                yield sound
-                continue
+            is_own = since < self._end and (since >= self._start or sound.start >= self._takeover)
+            if is_own and sound.start < self._handover and voice not in self._handed_over:
+                if sound.end <= self._handover:
+                    yield sound
+                    continue
+                yield from self._hand_over(sound)
             yield replace(sound, is_hearsay=True)
-            if since < self._start and (sound.end > self._takeover or voice in self._taken_over):
+            is_late = sound.end > self._takeover or voice in self._taken_over
+            if since < self._start and sound.start < self._takeover and is_late:
                 yield from self._take_over(sound)
+
+    def _hand_over(self, sound: Sound) -> Iterator[Sound]:
+        self._handed_over.add(sound.voice)
+        part = replace(sound, end=int(self._handover))
+        if type(sound) is Onset:
+            yield part
+        yield Detection(*astuple(part))
 
     def _take_over(self, sound: Sound) -> Iterator[Sound]:
         rest = replace(sound, start=self._takeover, end=max(sound.end, self._takeover + 1))

@@ -46,6 +46,7 @@ class Stretch(Struct):
     own: slice  # of the pieces. The others are its lead-in and its run-out.
     is_logged: bool = False  # perhaps as part of a longer chain
     run_out: int = 0  # how far any stretch of its chain is heard past its own files
+    look_ahead: int = 0  # the last of that, which is only to confirm earlier calls
 
     @property
     def files(self) -> list[Entry]:
@@ -138,6 +139,7 @@ def _chains(files: Sequence[tuple[datetime, Entry]]) -> Iterator[list[Entry]]:
 class _Margins(NamedTuple):
     lead_in: int
     run_out: int
+    look_ahead: int
     grid: int
 
 
@@ -145,9 +147,9 @@ def _margins(setup: Setup, audio: AudioFormat) -> _Margins:
     try:
         listener = setup.listener(audio)
     except AudioError:
-        return _Margins(0, 0, 1)  # It is reported when it is replayed.
+        return _Margins(0, 0, 0, 1)  # It is reported when it is replayed.
     if not listener.lags:
-        return _Margins(0, 0, 1)
+        return _Margins(0, 0, 0, 1)
     grid = 1
     for stride in sorted(listener.strides, reverse=True):
         common = math.lcm(grid, Fraction(stride).limit_denominator(1000).numerator)
@@ -158,11 +160,11 @@ def _margins(setup: Setup, audio: AudioFormat) -> _Margins:
     after_s = min(_LONGEST_AFTER_S, max((action.after_s for action in kept), default=0))
     rules = setup.settings.triggers
     before_s += max((rule.when.unless.within_s for rule in rules if rule.when.unless), default=0)
-    after_s += max((rule.confirm.within_s for rule in rules if rule.confirm), default=0)
     lag = max(listener.lags.values())
-    return _Margins(
-        audio.samples(_LEAD_IN_S + before_s) + lag, audio.samples(_RUN_OUT_S + after_s) + lag, grid
-    )
+    waits = (audio.samples(rule.confirm.within_s) + lag for rule in rules if rule.confirm)
+    look_ahead = max(waits, default=0)
+    lead_in, run_out = audio.samples(_LEAD_IN_S + before_s), audio.samples(_RUN_OUT_S + after_s)
+    return _Margins(lead_in + lag, run_out + lag + look_ahead, look_ahead, grid)
 
 
 def _cut(chain: list[Entry], margins: _Margins, is_logged: bool) -> Iterator[Stretch]:
@@ -176,7 +178,6 @@ def _cut(chain: list[Entry], margins: _Margins, is_logged: bool) -> Iterator[Str
             min(len(chain), bisect_left(starts, starts[end] + margins.run_out)),
         )
         pieces = [Piece(chain[place], starts[place] - origin) for place in heard]
-        yield Stretch(
-            pieces, slice(first - heard.start, end - heard.start), is_logged, margins.run_out
-        )
+        own = slice(first - heard.start, end - heard.start)
+        yield Stretch(pieces, own, is_logged, margins.run_out, margins.look_ahead)
         first = end

@@ -31,7 +31,8 @@ def _figure(series: Series, height: float) -> Figure:
 
 def _time_axis(axes: Axes, series: Series, columns: Columns) -> NDArray[np.float64]:
     """The edges of every column, with audio or without."""
-    edges_s = columns.width_s * np.arange(columns.numbers[0], columns.numbers[-1] + 2.0)
+    numbers = np.arange(columns.numbers[0], columns.numbers[-1] + 2, dtype=np.float64)
+    edges_s: NDArray[np.float64] = columns.width_s * numbers
     if not series.is_dated:
         axes.set_xlabel("Minutes of audio")
         return edges_s / 60

@@ -67,7 +67,7 @@ def hold_out(recordings: Sequence[Recording], seed: int) -> set[str]:
         is_rich = len(recording.calls_of(label)) >= _CALLS_WORTH_A_RECORDING
         return totals[label] - held[label] > max(1 if is_rich else 2, totals[label] * 0.6)
 
-    for place in np.random.default_rng(seed).permutation(len(recordings)):
+    for place in np.random.default_rng(seed).permutation(len(recordings)).tolist():
         recording = recordings[place]
         labels = recording.labels or ("",)
         is_wanted = any(held[x] < max(1, math.floor(_HELD_OUT_SHARE * totals[x])) for x in labels)
