@@ -2,14 +2,8 @@
 
 import json
 import os
-import resource
-import shutil
-import signal
-import sqlite3
 import subprocess
 import sys
-import time
-from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
@@ -19,41 +13,16 @@ import pytest
 import scipy.signal
 import soundfile
 
-from bittern.outputs.log import write_log
 from bittern.sources.file import AudioFile
 from bittern_tools.benchmark.speed import command_usage, write_joined
+from replays import SITE, TWO_CALLS, clip_files, query, replayer
 from scenes import HIGH_HZ, LOW_HZ, RATE_HZ, scene, setup_from, to_int16, tone_model
 from tiers import by_tier
-
-SITE = """
-station: {name: marsh-01, latitude: 43.12, longitude: 6.13, timezone: Europe/Paris}
-detectors: {calls: {type: hilbert}}
-classifiers: {tones: {model: tones.tflite}}
-triggers: [{when: {source: tones}, do: [audio: {before: 1s, after: 1s}]}]
-"""
-TWO_CALLS = to_int16(scene(10, (2.1, 2.3, LOW_HZ), (7.1, 7.3, HIGH_HZ)))
 
 
 @pytest.fixture
 def replay(bittern):
-    def run(*arguments, settings=SITE, output="out", **options):
-        Path("site.yaml").write_text(settings)
-        return bittern("replay", *arguments, "-c", "site.yaml", "-o", output, **options)
-
-    return run
-
-
-def clip_files(folder="out"):
-    return {
-        str(p.relative_to(folder)): p.read_bytes()
-        for p in Path(folder, "clips").rglob("*")
-        if p.is_file()
-    }
-
-
-def query(sql, folder="out"):
-    with closing(sqlite3.connect(Path(folder, "log.sqlite"))) as log:
-        return log.execute(sql).fetchall()
+    return replayer(bittern)
 
 
 def test_a_file_becomes_rows_and_clips(replay, bittern, write_audio):
@@ -167,44 +136,6 @@ def test_clips_lose_nothing_unless_asked_to(
     )
     with AudioFile(str(clip.rename(f"renamed{suffix}"))) as reread:
         assert reread.start.isoformat() == "2024-06-01T05:00:00+02:00"
-
-
-def test_replaying_again_doubles_nothing_wherever_the_card_is(replay, bittern, write_audio):
-    write_audio("card/a.wav", TWO_CALLS)
-    replay("card")
-    rows, clips = bittern.table("detections", "out"), clip_files()
-    shutil.copytree("card", "mounted")
-    assert "already in the log" in replay(".").stdout
-    assert (bittern.table("detections", "out"), clip_files()) == (rows, clips)
-
-
-def test_another_recorders_file_of_the_same_name_is_not_mistaken_for_it(
-    replay, bittern, write_audio
-):
-    for seed in (1, 2):
-        samples = scene(10, (2.1, 2.3, LOW_HZ), (7.1, 7.3, HIGH_HZ), seed=seed)
-        replay(write_audio("20240601_050000.wav", samples))
-    assert (len(bittern.table("detections", "out")), len(clip_files())) == (8, 4)
-
-
-def test_a_file_whose_copy_was_finished_later_counts_once(replay, bittern, write_audio):
-    os.truncate(write_audio("a.wav", TWO_CALLS), 150_000)
-    assert "shorter than its header" in replay("a.wav").stderr
-    replay(write_audio("a.wav", TWO_CALLS))
-    assert [row["label"] for row in bittern.table("detections", "out")] == ["low", "", "high", ""]
-
-
-def test_other_settings_take_the_place_of_earlier_ones_and_destroy_nothing(
-    replay, bittern, write_audio
-):
-    write_audio("a.wav", TWO_CALLS)
-    replay("a.wav")
-    rows, clips = bittern.table("detections", "out"), clip_files()
-    assert "in place of" in replay("a.wav", settings="detectors: {other: {type: energy}}").stdout
-    assert [row["source"] for row in bittern.table("detections", "out")] == ["other"] * 2
-    assert len({row["settings"] for row in bittern.table("detections", "out", "--all")}) == 2
-    replay("a.wav")
-    assert (bittern.table("detections", "out"), clip_files()) == (rows, clips)
 
 
 def test_rules_span_files_whatever_the_jobs_and_the_names(replay, bittern, write_audio):
@@ -341,57 +272,6 @@ def test_a_mistake_gets_one_sentence(bittern, write_audio, arguments, message):
     assert message in bittern.refusal(*arguments.split())
     assert not Path("out").exists()
     assert Path("bad/log.sqlite").read_text() == "not a log" * 100
-
-
-def test_the_log_has_one_writer_and_a_version(bittern, write_audio):
-    write_audio("a.wav", TWO_CALLS)
-    with write_log(Path("out")):
-        assert "already writing" in bittern.refusal("replay", "a.wav", "-o", "out")
-        assert bittern.table("detections", "out") == []
-    query("PRAGMA user_version = 2")
-    assert "upgrade Bittern" in bittern.refusal("detections", "out")
-
-
-@pytest.mark.parametrize("kind", ["wav", "flac"])
-def test_a_failed_write_is_reported_and_loses_nothing(replay, bittern, write_audio, kind):
-    write_audio("a.wav", scene(60, (2.1, 2.3, LOW_HZ)))
-    settings = SITE.replace("after: 1s", f"after: 50s, format: {kind}")
-
-    def fill_the_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
-
-    assert "Error:" in replay("a.wav", settings=settings, status=2, preexec_fn=fill_the_disk).stderr
-    assert (bittern.table("detections", "out"), clip_files()) == ([], {})
-    replay("a.wav", settings=settings)
-    assert (len(bittern.table("detections", "out")), len(clip_files())) == (2, 1)
-
-
-@pytest.mark.parametrize("attempt", range(by_tier(1, 2, 15)))
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["interrupted", "killed"])
-def test_a_stopped_replay_goes_on_to_the_same_result(replay, bittern, write_audio, stop, attempt):
-    for number in range(8):
-        write_audio(f"card/{number}.flac", np.tile(TWO_CALLS, 12))
-    replay("card", output="whole")
-    command = [
-        *bittern.argv,
-        "replay",
-        "card",
-        "-c",
-        "site.yaml",
-        "-o",
-        "out",
-        "-j",
-        str(1 + attempt % 2),
-    ]
-    # Workers share these pipes, so reading them to the end also shows that none outlives the rest.
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        while process.poll() is None and len(list(Path("out").rglob("*.wav"))) <= 7 * attempt:
-            time.sleep(0.001)
-        process.send_signal(stop)
-        assert b"Traceback" not in process.communicate(timeout=60)[1]
-    replay("card")
-    assert bittern.table("detections", "out") == bittern.table("detections", "whole")
-    assert clip_files() == clip_files("whole")
 
 
 def test_memory_does_not_grow_with_the_length_of_a_file(desk):
