@@ -54,7 +54,7 @@ class Bittern:
             [*self.argv, *map(str, arguments)],
             capture_output=True,
             text=True,
-            timeout=1800,
+            timeout=by_tier(1800, 1800, 7200),
             **options,
         )
         assert "Traceback" not in done.stderr, done.stderr
