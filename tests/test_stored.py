@@ -1,4 +1,7 @@
-"""What each release stored must open whole in every later one. Never change a folder in stored/."""
+"""What each release stored must open whole in every later one. Never change a folder in stored/.
+
+Its audio is synthetic: two tones in seeded noise, from `scenes.scene`, and a clip of them.
+"""
 
 import csv
 import json
